@@ -1,0 +1,29 @@
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+ENV := $(CURDIR)/.env
+BIN := .env/bin
+
+.PHONY: demo test lint env
+
+demo: env
+	$(BIN)/savqa demo
+
+test: env
+	$(BIN)/python -m pytest
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+env: .env/.installed
+
+.env/.solved: environment.yml
+	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: https://conda-forge.org/download/"; exit 1; }
+	rm -rf .env
+	"$(CONDA)" env create --yes --prefix "$(ENV)" --file environment.yml
+	touch $@
+
+.env/.installed: .env/.solved pyproject.toml
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@

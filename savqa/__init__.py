@@ -1,0 +1,35 @@
+"""Visual question answering over scene graphs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from savqa.config import Config, load_config
+    from savqa.data.store import Store
+    from savqa.errors import InputError
+    from savqa.training.run import Run
+    from savqa.workflows.demo import demo
+    from savqa.workflows.lab import Lab
+    from savqa.workflows.predict import evaluate, predict
+    from savqa.workflows.prepare import prepare
+    from savqa.workflows.score import score
+    from savqa.workflows.train import train
+
+__all__ = ["Config", "InputError", "Lab", "Run", "Store", "demo", "evaluate", "load_config", "predict", "prepare", "score", "train"]
+
+_HOMES = {
+    "Config": "config",
+    "load_config": "config",
+    "InputError": "errors",
+    "Store": "data.store",
+    "Run": "training.run",
+    "Lab": "workflows.lab",
+    "evaluate": "workflows.predict",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `score` and `--help` do not wait for torch.
+    if name not in __all__:
+        raise AttributeError(f"module 'savqa' has no attribute {name!r}")
+    return getattr(import_module(f"savqa.{_HOMES.get(name, f'workflows.{name}')}"), name)

@@ -1,0 +1,1 @@
+"""From official files to a store, and the folders derived from one."""

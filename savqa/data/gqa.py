@@ -1,0 +1,135 @@
+"""GQA's files: questions, scene graphs, choices and predictions."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from savqa.data.scene import MAX_OBJECTS, SceneGraph
+from savqa.data.words import Vocabulary
+from savqa.errors import InputError
+from savqa.files import PathLike, read_json
+from savqa.metrics import Choices, Question
+
+SPLITS = ("train", "val", "testdev", "test", "challenge")
+FOLDERS = (".", "questions", "questions1.2", "sceneGraphs")  # where the official archives get unpacked
+T = TypeVar("T")
+
+
+def find(folder: Path, name: str) -> Path | None:
+    return next((path for inner in FOLDERS if (path := folder / inner / name).is_file()), None)
+
+
+def read_questions(path: PathLike) -> list[Question]:
+    questions = [question for _, question in _entries(path, "question", _question)]
+    if not questions:
+        raise InputError(f"{path} holds no questions.")
+    return questions
+
+
+def read_graphs(path: PathLike, vocabulary: Vocabulary) -> Iterator[tuple[str, SceneGraph]]:
+    return _entries(path, "image", lambda _, entry: _graph(entry, vocabulary))
+
+
+def read_choices(path: PathLike) -> Choices:
+    return dict(_entries(path, "question", lambda _, entry: {kind: list(entry[kind]) for kind in ("valid", "plausible")}))
+
+
+def read_predictions(path: PathLike) -> dict[str, str]:
+    entries = read_json(path)
+    layout = 'GQA predictions are a list of {"questionId": ..., "prediction": "..."}'
+    if not isinstance(entries, list):
+        raise InputError(f"{path} holds no list. {layout}.")
+    predictions: dict[str, str] = {}
+    for n, entry in enumerate(entries, 1):
+        try:
+            key, prediction = _id(entry["questionId"]), _text(entry["prediction"])
+        except (KeyError, TypeError):
+            raise InputError(f"{path}, entry {n}, is {str(entry)[:80]}. {layout}.") from None
+        if predictions.setdefault(key, prediction) != prediction:
+            raise InputError(f"{path} has two different predictions for question {key}. Keep one.")
+    return predictions
+
+
+def submission(predictions: dict[str, str]) -> list[dict[str, str]]:
+    return [{"questionId": key, "prediction": prediction} for key, prediction in predictions.items()]
+
+
+def _entries(path: PathLike, noun: str, parse: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
+    entries = read_json(path)
+    if not isinstance(entries, dict):
+        raise InputError(f"{path} is not in GQA's layout: a JSON object keyed by {noun} id.")
+    for key, entry in entries.items():
+        try:
+            yield key, parse(key, entry)
+        except KeyError as error:
+            raise InputError(f"{path}, {noun} {key}: the field {error} is missing.") from None
+        except (TypeError, AttributeError, ValueError) as error:
+            raise InputError(f"{path}, {noun} {key}, is not in GQA's layout: {error}.") from None
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected text, found {str(value)[:80]}")
+    return value
+
+
+def _id(value: Any) -> str:
+    return str(value) if type(value) is int else _text(value)
+
+
+def _list(value: Any) -> list[Any]:
+    if not isinstance(value, list | None):
+        raise TypeError(f"expected a list, found {str(value)[:80]}")
+    return value or []
+
+
+def _question(key: str, entry: dict[str, Any]) -> Question:
+    types, groups, answer = entry.get("types") or {}, entry.get("groups"), entry.get("answer")
+    if not _text(entry["question"]).strip():
+        raise ValueError("the question is empty")
+    if entry.get("isBalanced", True) not in (True, False):
+        raise ValueError(f"isBalanced is {entry['isBalanced']!r}, not true or false")
+    return Question(
+        id=key,
+        image=_id(entry["imageId"]),
+        text=entry["question"],
+        answers=() if answer is None else ((_id(answer), 1.0),),
+        balanced=bool(entry.get("isBalanced", True)),
+        structural=types.get("structural"),
+        semantic=types.get("semantic"),
+        detailed=types.get("detailed"),
+        groups=[group for group in [groups.get("global")] if group is not None] if groups else None,
+        steps=_steps(entry["semantic"]) if entry.get("semantic") else None,
+        entailed=[_id(other) for other in _list(entry["entailed"])] if "entailed" in entry else None,
+    )
+
+
+def _steps(program: list[dict[str, Any]]) -> int:
+    """Reasoning steps as the official scorer counts them."""
+    lines = (f"{step['operation']}: {step['argument']}" for step in program)
+    return sum(not any(free in line for free in ("exist", "query: name", "choose name")) for line in lines)
+
+
+def _graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
+    objects = entry["objects"] or {}
+    if len(objects) > MAX_OBJECTS:
+        raise ValueError(f"it has {len(objects)} objects, and the limit is {MAX_OBJECTS}")
+    width, height = float(entry["width"]), float(entry["height"])
+    if objects and not (width > 0 and height > 0):
+        raise ValueError(f"its size is {width} by {height}")
+    place = {key: n for n, key in enumerate(objects)}
+    boxes, names, attributes, edges = [], [], [], []
+    for n, item in enumerate(objects.values()):
+        x, y, w, h = (float(item[side]) for side in "xywh")
+        if not math.isfinite(x + y + w + h):
+            raise ValueError(f"a box is {x}, {y}, {w}, {h}")
+        corners = (x / width, y / height, (x + max(w, 0)) / width, (y + max(h, 0)) / height)
+        boxes.append([min(max(value, 0), 1) for value in corners])
+        names.append(vocabulary[_text(item["name"])])
+        attributes += [(n, vocabulary[_text(attribute)]) for attribute in _list(item.get("attributes"))]
+        for relation in _list(item.get("relations")):
+            # The official graphs hold edges to objects that they do not.
+            if (target := place.get(_id(relation["object"]))) is not None:
+                edges.append((n, vocabulary[_text(relation["name"])], target))
+    return SceneGraph.annotated(vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)])

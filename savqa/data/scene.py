@@ -1,0 +1,73 @@
+"""What is known of one image: its scene graph and its regions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+MAX_OBJECTS = 500  # or regions, an image; GQA's largest graphs have about a quarter of that
+
+
+@dataclass(frozen=True)
+class SceneGraph:
+    """An annotated or a predicted graph. Names, attributes and predicates are positions in `words`."""
+
+    boxes: np.ndarray  # [object, 4]: left, top, right and bottom, as shares of the image
+    names: np.ndarray  # [object, K]: the SuperNode, likeliest first; an annotated graph has K = 1
+    confidences: np.ndarray  # [object, K]
+    attributes: np.ndarray  # [attribute, 2]: object, attribute
+    edges: np.ndarray  # [edge, 3]: subject, predicate, object
+    words: Sequence[str] = field(repr=False)
+
+    @classmethod
+    def annotated(
+        cls,
+        words: Sequence[str],
+        boxes: Sequence[Sequence[float]] = (),
+        names: Sequence[int] = (),
+        attributes: Sequence[tuple[int, int]] = (),
+        edges: Sequence[tuple[int, int, int]] = (),
+    ) -> "SceneGraph":
+        return cls(
+            np.array(boxes, np.float32).reshape(-1, 4),
+            np.array(names, np.int32).reshape(-1, 1),
+            np.ones((len(names), 1), np.float32),
+            np.array(attributes, np.int32).reshape(-1, 2),
+            np.array(edges, np.int32).reshape(-1, 3),
+            words,
+        )
+
+    def name(self, n: int) -> str:
+        return self.words[self.names[n, 0]]
+
+    def attributes_of(self, n: int) -> list[str]:
+        return [self.words[attribute] for owner, attribute in self.attributes if owner == n]
+
+
+@dataclass(frozen=True)
+class Regions:
+    """A detector's view of an image. Nothing in it is annotated."""
+
+    boxes: np.ndarray  # [region, 4], as in `SceneGraph`
+    features: np.ndarray  # [region, width], float16
+    names: np.ndarray  # [region, k]
+    confidences: np.ndarray  # [region, k]
+    attributes: np.ndarray  # [region, k]
+    attribute_confidences: np.ndarray  # [region, k]; 0 where the detector gave none
+    words: Sequence[str] = field(repr=False)
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Intersection over union of every pair: [n, 4] and [m, 4] give [n, m]."""
+    a, b = a[:, None], b[None]
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
+    return shared / np.maximum(union, 1e-9)
+
+
+def match(boxes: np.ndarray, true_boxes: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    """For each box, the true box it overlaps most, or -1 where that IoU is below the threshold."""
+    if not len(true_boxes):
+        return np.full(len(boxes), -1)
+    overlap = iou(boxes, true_boxes)
+    return np.where(overlap.max(1) >= threshold, overlap.argmax(1), -1)

@@ -1,0 +1,127 @@
+"""The store: a data set prepared once, from which everything trains without the raw files or spaCy."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from savqa.data.scene import Regions, SceneGraph
+from savqa.data.table import Records, Table, write_table
+from savqa.data.words import Lexicon, Vocabulary
+from savqa.errors import InputError
+from savqa.files import PathLike, digest, file_digest, read_json, read_manifest, write_json
+from savqa.metrics import Question
+
+FORMAT = 1
+Parse = tuple[list[str], list[int]]  # a question's tokens, and the position of each one's head
+
+
+def share(image: str, salt: str) -> float:
+    """A number in [0, 1) that depends only on the image's id, so that every stage and store draws the same lots."""
+    return int(digest([salt, image]), 16) / 16**16
+
+
+def is_held_out(image: str, held_out: float) -> bool:
+    return share(image, "held out") < held_out
+
+
+class Split:
+    """The questions of a split, by row, and its annotated graphs, by image."""
+
+    def __init__(self, folder: Path, words: Sequence[str]) -> None:
+        self.name, self.folder, self.words = folder.name, folder, words
+        self.table = Table(folder / "questions")
+        self.images: list[str] = read_json(folder / "images.json")
+        self.image = self.table.columns["image"].values  # [question]: positions in `images`
+        self.tokens, self.heads = self.table.columns["tokens"], self.table.columns["heads"]
+        self.answers, self.weights = self.table.columns["answers"], self.table.columns["weights"]
+
+    def __len__(self) -> int:
+        return self.table.rows
+
+    @cached_property
+    def graphs(self) -> Records[SceneGraph]:
+        return Records(self.folder / "graphs", SceneGraph, self.words)
+
+    @property
+    def answered(self) -> np.ndarray:
+        return np.diff(self.answers.offsets) > 0
+
+    def question(self, row: int) -> Question:
+        answers = [(self.words[a], float(w)) for a, w in zip(self.answers[row], self.weights[row], strict=True)]
+        details = json.loads(self.table.columns["details"][row].tobytes())
+        return Question(self.table.keys[row], self.images[self.image[row]], answers=answers, **details)
+
+
+class Store:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).resolve()
+        self.manifest = read_manifest(self.path / "store.json", "store", FORMAT)
+        self.lexicon = Lexicon.load(self.path)
+        self.regions = Records(self.path / "regions", Regions, self.lexicon.words)
+        self._splits: dict[str, Split] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.path,)  # A store travels to workers as its path.
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.manifest["splits"])
+
+    @property
+    def feature_width(self) -> int:
+        return self.regions.table.columns["features"].values.shape[1] if self.regions else 0
+
+    def split(self, name: str) -> Split:
+        if name not in self.splits:
+            raise InputError(f"{self.path} has no split {name!r}, only {', '.join(self.splits)}.")
+        if name not in self._splits:
+            self._splits[name] = Split(self.path / name, self.lexicon.words)
+        return self._splits[name]
+
+    def photo(self, image: str) -> Path | None:
+        """Photos stay where they were; only figures use them."""
+        path = Path(self.manifest["photos"]) / f"{image}.jpg"
+        return path if path.is_file() else None
+
+
+def write_questions(folder: Path, questions: Sequence[Question], parses: Iterable[Parse], vocabulary: Vocabulary) -> None:
+    images = Vocabulary()
+    names = [f.name for f in dataclasses.fields(Question) if f.name not in ("id", "image", "answers")]
+
+    def row(q: Question, parse: Parse) -> dict[str, np.ndarray]:
+        details = {name: value for name in names if (value := getattr(q, name)) is not None}
+        return {
+            "image": np.array([images[q.image]], np.int32),
+            "tokens": np.array([vocabulary[token] for token in parse[0]], np.int32),
+            "heads": np.array(parse[1], np.int16),
+            "answers": np.array([vocabulary[answer] for answer, _ in q.answers], np.int32),
+            "weights": np.array([weight for _, weight in q.answers], np.float32),
+            "details": np.frombuffer(json.dumps(details).encode(), np.uint8),
+        }
+
+    write_table(folder / "questions", ((q.id, row(q, parse)) for q, parse in zip(questions, parses, strict=True)))
+    write_json(folder / "images.json", images.words)
+
+
+def write_manifest(folder: Path, splits: Iterable[str], signatures: dict[str, str | None], **about: Any) -> None:
+    """Seals a store. Its fingerprint follows its content alone, so a copy or a second `prepare` has the same one."""
+    counts = {}
+    for name in splits:
+        split = Split(folder / name, [])
+        counts[name] = {
+            "questions": len(split),
+            "answered": int(split.answered.sum()),
+            "images": len(split.images),
+            "graphs": len(split.graphs),
+        }
+    content = [file_digest(path) for path in sorted(folder.rglob("*.json"))]  # each table.json holds its table's digest
+    manifest = {"format": FORMAT, "fingerprint": digest([content, signatures]), "signatures": signatures}
+    write_json(folder / "store.json", manifest | about | {"splits": counts}, indent=1)

@@ -1,0 +1,1 @@
+"""Graphs as node sequences with adjacency matrices, and their batches."""

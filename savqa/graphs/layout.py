@@ -1,0 +1,60 @@
+"""Tokens stay packed for every linear layer. Only attention pads them, in groups of like length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+LIKE = 0.7  # a sequence joins a group if it is at least this share of the group's longest
+
+
+@dataclass(frozen=True)
+class Layout:
+    skip: int  # packed tokens at the front that take no part
+    slots: Tensor  # [token]: where each of the others stands once padded
+    graphs: list[Tensor]  # for each group, [sequence, token, token]
+    real: list[Tensor]  # for each group, [sequence, token], False on padding
+    places: Tensor  # [sequence]: where each stands among the groups' sequences
+
+    def pad(self, packed: Tensor) -> list[Tensor]:
+        """[token, width] to one [sequence, token, width] for each group."""
+        sizes = [real.numel() for real in self.real]
+        flat = packed.new_zeros(sum(sizes), packed.shape[1]).index_copy_(0, self.slots, packed)
+        return [part.unflatten(0, real.shape) for part, real in zip(flat.split(sizes), self.real, strict=True)]
+
+    def pack(self, groups: list[Tensor]) -> Tensor:
+        return torch.cat([group.flatten(0, 1) for group in groups]).index_select(0, self.slots)
+
+
+def lay_out(masks: Sequence[np.ndarray], question_lengths: Sequence[int], tokens: int, device: torch.device) -> Layout:
+    """One stage's layout for `tokens` packed tokens: every sequence's image tokens, then every sequence's question."""
+    lengths = np.array([len(mask) for mask in masks])
+    order = np.argsort(-lengths, kind="stable")
+    groups: list[list[int]] = []
+    for n in order:
+        if not groups or lengths[n] < LIKE * lengths[groups[-1][0]]:
+            groups.append([])
+        groups[-1].append(n)
+
+    starts, offset, graphs, real = np.empty_like(lengths), 0, [], []
+    for group in groups:
+        longest = lengths[group[0]]
+        # Padding attends to itself, so that no softmax is over nothing.
+        graph = np.tile(np.eye(longest, dtype=bool), (len(group), 1, 1))
+        for row, n in enumerate(group):
+            graph[row, : lengths[n], : lengths[n]] = masks[n]
+            starts[n], offset = offset, offset + longest
+        graphs.append(torch.as_tensor(graph, device=device))
+        real.append(torch.as_tensor(np.arange(longest) < lengths[group, None], device=device))
+
+    counts = np.concatenate([lengths - question_lengths, question_lengths])
+    slots = np.repeat(np.concatenate([starts, starts + lengths - question_lengths]), counts) + positions(counts)
+    places = torch.as_tensor(order.argsort(), device=device)
+    return Layout(tokens - len(slots), torch.as_tensor(slots, device=device), graphs, real, places)
+
+
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """Each packed token's position in its own sequence."""
+    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)

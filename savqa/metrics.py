@@ -1,0 +1,123 @@
+"""GQA's official metrics, with a count for each and a margin for the accuracy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Choices = Mapping[str, Mapping[str, Sequence[str]]]
+Figure = tuple[float | None, int]  # a value, or None where it is unavailable, and the questions behind it
+UNAVAILABLE: Figure = (None, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A question and what a scorer may know of it. A field that its file lacks is None."""
+
+    id: str
+    image: str
+    text: str
+    answers: Sequence[tuple[str, float]] = ()
+    balanced: bool = True
+    structural: str | None = None
+    semantic: str | None = None
+    detailed: str | None = None
+    groups: Sequence[str] | None = None  # its global group, if it is in one; "" is a group like any other
+    steps: int | None = None
+    entailed: Sequence[str] | None = None
+
+    def credit(self, prediction: str) -> float:
+        return sum(weight for answer, weight in self.answers if answer == prediction)
+
+
+def margin(credits: Sequence[float], images: Sequence[str], samples: int = 2000) -> float | None:
+    """Half the 95% interval of the accuracy, in points. Images are resampled, as their questions go wrong together."""
+    image = np.unique(images, return_inverse=True)[1]
+    right, asked = np.bincount(image, credits), np.bincount(image)
+    if len(asked) < 2:
+        return None
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(len(asked), size=len(asked)) for _ in range(samples))
+    low, high = np.percentile([right[draw].sum() / asked[draw].sum() for draw in draws], [2.5, 97.5])
+    return round(float(50 * (high - low)), 2)
+
+
+def score_gqa(
+    questions: Sequence[Question], predictions: Mapping[str, str], choices: Choices | None = None
+) -> dict[str, Any]:
+    """Percentages over the balanced questions, each of which needs an answer and a prediction."""
+    scored = [q for q in questions if q.balanced]
+    credit = {q.id: q.credit(predictions[q.id]) for q in questions if q.answers and q.id in predictions}
+
+    def having(field: str) -> list[Question]:
+        # The few questions that carry a field which most lack are no fair sample.
+        found = [q for q in scored if getattr(q, field) is not None]
+        return found if 2 * len(found) >= len(scored) else []
+
+    def by(subset: list[Question], key: Callable[[Question], Any]) -> dict[str, Figure]:
+        groups = defaultdict(list)
+        for q in subset:
+            groups[key(q)].append(credit[q.id])
+        return {str(name): _mean(groups[name]) for name in sorted(groups)}
+
+    kinds = by(having("structural"), lambda q: "open" if q.structural == "query" else "binary")
+    figures = {
+        "accuracy": _mean([credit[q.id] for q in scored]),
+        "binary": kinds.get("binary", UNAVAILABLE),
+        "open": kinds.get("open", UNAVAILABLE),
+        "consistency": _consistency(having("entailed"), credit),
+        "validity": _among(having("detailed"), predictions, choices, "valid"),
+        "plausibility": _among(having("detailed"), predictions, choices, "plausible"),
+        "distribution": _distribution(having("groups"), predictions),
+    }
+    tables = {
+        "by_structural": by(having("structural"), lambda q: q.structural),
+        "by_semantic": by(having("semantic"), lambda q: q.semantic),
+        "by_steps": by(having("steps"), lambda q: q.steps),
+        "by_words": by(scored, lambda q: len(q.text.split())),
+    }
+
+    def column(n: int) -> dict[str, Any]:
+        nested = {name: {key: row[n] for key, row in table.items()} or None for name, table in tables.items()}
+        return {name: figure[n] for name, figure in figures.items()} | nested
+
+    spread = margin([credit[q.id] for q in scored], [q.image for q in scored])
+    return {"questions": len(scored), "margin": spread, **column(0), "counts": column(1)}
+
+
+def _mean(values: Sequence[float]) -> Figure:
+    return (round(100 * sum(values) / len(values), 2), len(values)) if values else UNAVAILABLE
+
+
+def _consistency(questions: list[Question], credit: Mapping[str, float]) -> Figure:
+    """Of the questions that follow from a right answer, the share that is right too."""
+    lists = [[other for other in q.entailed or () if other != q.id] for q in questions if credit[q.id]]
+    if any(other not in credit for entailed in lists for other in entailed):
+        return UNAVAILABLE
+    return _mean([sum(credit[other] for other in entailed) / len(entailed) for entailed in lists if entailed])
+
+
+def _among(questions: list[Question], predictions: Mapping[str, str], choices: Choices | None, kind: str) -> Figure:
+    """The share of predictions that are among a question's valid, or plausible, answers."""
+    if choices is None:
+        return UNAVAILABLE
+    common = ("color", "material", "shape")
+    return _mean([predictions[q.id] in (common if "Common" in str(q.detailed) else choices[q.id][kind]) for q in questions])
+
+
+def _distribution(questions: list[Question], predictions: Mapping[str, str]) -> Figure:
+    """Chi-square of predicted against true answer counts in each global group, averaged by group size."""
+    true: dict[str, Counter[str]] = defaultdict(Counter)
+    predicted: dict[str, Counter[str]] = defaultdict(Counter)
+    for q in questions:
+        for group in q.groups or ():
+            true[group][q.answers[0][0]] += 1
+            predicted[group][predictions[q.id]] += 1
+    count = sum(answers.total() for answers in true.values())
+    total = sum(
+        answers.total() * sum((predicted[group][answer] - n) ** 2 / n for answer, n in answers.items())
+        for group, answers in true.items()
+    )
+    return (round(total / count / 100, 2), count) if count else UNAVAILABLE

@@ -1,0 +1,62 @@
+"""Section 5.1: attention that a graph guides."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from savqa.graphs.layout import Layout
+
+Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
+
+def guided_attention(q: Tensor, k: Tensor, v: Tensor, graph: Tensor) -> Tensor:
+    """Eq. 3. q, k, v: [batch, head, token, dim]; graph: [batch, token, token], True where attention may go."""
+    # Masking before the softmax equals masking after it and renormalising.
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=graph[:, None])
+
+
+class GuidedAttention(nn.Module):
+    """Multi-head self-attention over packed tokens, [token, width]."""
+
+    def __init__(self, width: int, heads: int, attend: Attend) -> None:
+        super().__init__()
+        self.heads, self.attend = heads, attend
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        groups = [self.attend(*group).transpose(1, 2).flatten(2) for group in self._groups(x, layout)]
+        return self.out(layout.pack(groups))
+
+    def weights(self, x: Tensor, layout: Layout) -> Tensor:
+        """[head, token, token] for a batch of one. Attending to one-hot values gives back the weights."""
+        [(q, k, _, graph)] = self._groups(x, layout)
+        return self.attend(q, k, torch.eye(len(x)).to(q).expand(1, self.heads, -1, -1), graph)[0]
+
+    def _groups(self, x: Tensor, layout: Layout) -> list[tuple[Tensor, ...]]:
+        return [
+            (*(part.transpose(1, 2) for part in qkv.unflatten(2, (3, self.heads, -1)).unbind(2)), graph)
+            for qkv, graph in zip(layout.pad(self.qkv(x)), layout.graphs, strict=True)
+        ]
+
+
+class QueryAttention(nn.Module):
+    """Multi-head attention of one query a sequence, [sequence, width], over that sequence's tokens."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        # No biases: a key's cancels in the softmax, and a value's is part of `out`'s.
+        self.key, self.value = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
+
+    def forward(self, x: Tensor, memory: list[Tensor], real: list[Tensor]) -> Tensor:
+        # q.(Wm) = (qW).m, so the query is projected in place of every token; values are projected once pooled.
+        key, value = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
+        q = torch.einsum("shd,hdw->shw", self.query(x).unflatten(1, (self.heads, -1)), key) * key.shape[1] ** -0.5
+        pooled = [
+            (part @ tokens.mT).masked_fill(~mask[:, None], -torch.inf).softmax(-1) @ tokens
+            for part, tokens, mask in zip(q.split([len(group) for group in memory]), memory, real, strict=True)
+        ]
+        return self.out(torch.einsum("shw,hdw->shd", torch.cat(pooled), value).flatten(1))

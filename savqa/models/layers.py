@@ -1,0 +1,24 @@
+"""Small pieces that several networks share."""
+
+from dataclasses import dataclass
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A mean not yet taken, so that workers with unequal counts can take it together."""
+
+    sum: Tensor
+    count: int
+
+
+class MLP(nn.Sequential):
+    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> None:
+        super().__init__(nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs))
+
+
+def standard(x: Tensor) -> Tensor:
+    """Each row at mean 0 and variance 1: word vectors and region features come at any scale."""
+    return F.layer_norm(x, x.shape[-1:])

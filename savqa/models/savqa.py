@@ -1,0 +1,65 @@
+"""Section 5.4: the two streams, their fusion and their losses."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from savqa.config import Model
+from savqa.graphs.batch import Batch, Nodes
+from savqa.models.layers import MLP, Loss, standard
+from savqa.models.parts import Parts
+from savqa.models.transformer import Transformer
+
+
+def head_names(config: Model) -> list[str]:
+    """One head for each stream, numbered where a stream comes twice, and one for their early fusion."""
+    streams = config.streams
+    names = [f"{stream}_{n}" if streams.count(stream) > 1 else stream for n, stream in enumerate(streams, 1)]
+    return [*names, "fused"] if len(names) > 1 else names
+
+
+class SAVQA(nn.Module):
+    def __init__(self, config: Model, word_width: int, feature_width: int, answers: int, parts: Parts) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        self.words = MLP(word_width, config.feed_forward, width)
+        self.symbols = nn.Embedding(1 + config.grid**2, width)
+        nn.init.normal_(self.symbols.weight, std=0.1)
+        if "visual" in config.streams:
+            self.regions = nn.Linear(feature_width, width)
+        self.transformers = nn.ModuleList(Transformer(config, lambda: parts.attend(config)) for _ in config.streams)
+        self.heads = nn.ModuleDict(
+            (name, parts.head(width * (len(config.streams) if name == "fused" else 1), answers, config))
+            for name in head_names(config)
+        )
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Each head's logits, [question, answer]."""
+        table = torch.cat([self.words(standard(batch.words)), self.symbols(batch.symbols)])
+
+        def embed(nodes: Nodes) -> Tensor:  # for a SuperNode, the weighted sum of Eq. 1
+            return F.embedding_bag(nodes.tokens, table, per_sample_weights=nodes.weights, mode="sum")
+
+        question, features = embed(batch.question), []
+        for stream, transformer in zip(self.config.streams, self.transformers, strict=True):
+            if stream == "visual":
+                image = self.regions(standard(batch.features))
+            else:
+                image = embed(batch.semantic) if stream == "semantic" else question[:0]
+            features.append(transformer(image, question, batch.sequences[stream]))
+        if "fused" in self.heads:
+            features.append(torch.cat(features, 1))  # early fusion
+        return {name: head(x).float() for (name, head), x in zip(self.heads.items(), features, strict=True)}
+
+
+def answer_losses(logits: dict[str, Tensor], target: Tensor, smoothing: float) -> dict[str, Loss]:
+    """Eq. 4: a cross-entropy for each head. target: [question, answer], each row summing to one."""
+    return {
+        name: Loss(F.cross_entropy(x, target, reduction="sum", label_smoothing=smoothing), len(target))
+        for name, x in logits.items()
+    }
+
+
+def late_fusion(logits: dict[str, Tensor]) -> Tensor:
+    """The mean of the heads' log-probabilities, [question, answer]."""
+    return torch.stack([x.log_softmax(-1) for x in logits.values()]).mean(0)

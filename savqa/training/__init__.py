@@ -1,0 +1,1 @@
+"""The one loop, the tasks it trains, and the run folder."""

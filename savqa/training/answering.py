@@ -1,0 +1,139 @@
+"""Question answering: what the model is shown, and how it is trained and asked."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from savqa.config import Config
+from savqa.data.scene import SceneGraph
+from savqa.data.store import Split, Store, is_held_out
+from savqa.data.table import Records
+from savqa.data.words import Lexicon
+from savqa.errors import InputError
+from savqa.graphs.batch import Batch, Example, collate
+from savqa.graphs.build import question_graph
+from savqa.models.layers import Loss
+from savqa.models.parts import Parts
+from savqa.models.savqa import SAVQA, answer_losses, head_names, late_fusion
+from savqa.training.loop import Tally, Task
+
+
+def graphs_used(config: Config) -> str:
+    return config.graphs if "semantic" in config.model.streams else "none"
+
+
+def lacking(split: Split, store: Store, config: Config) -> dict[str, np.ndarray]:
+    """For each thing that the model needs of an image, which questions go without it."""
+    needs: dict[str, Records[Any]] = {}
+    if graphs_used(config) == "true":
+        needs["a scene graph"] = split.graphs
+    if graphs_used(config) == "predicted" or "visual" in config.model.streams:
+        needs["regions"] = store.regions
+    return {what: np.array([image not in has for image in split.images])[split.image] for what, has in needs.items()}
+
+
+def complete(split: Split, store: Store, config: Config) -> np.ndarray:
+    """Which questions have all that the model needs."""
+    return ~np.any([np.zeros(len(split), bool), *lacking(split, store, config).values()], 0)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that the model is shown of a split. With predicted graphs, the annotated ones are never opened."""
+
+    store: Store
+    name: str
+    config: Config
+    parts: Parts
+    predicted: Path | None = None  # the stage that holds the predicted graphs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Inputs, (self.store, self.name, self.config, self.parts, self.predicted)  # without the mapped files
+
+    @property
+    def split(self) -> Split:
+        return self.store.split(self.name)
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon.load(self.predicted) if self.predicted else self.store.lexicon
+
+    @cached_property
+    def graphs(self) -> Records[SceneGraph] | dict[str, SceneGraph]:
+        if self.predicted:
+            return Records(self.predicted / "graphs", SceneGraph, self.lexicon.words)
+        return self.split.graphs if graphs_used(self.config) == "true" else {}
+
+    def scene(self, image: str) -> SceneGraph:
+        return self.graphs[image] if image in self.graphs else SceneGraph.annotated(self.lexicon.words)
+
+    def example(self, row: int) -> Example:
+        split, regions, model = self.split, self.store.regions, self.config.model
+        image = split.images[split.image[row]]
+        seen = "visual" in model.streams and image in regions
+        return Example(
+            question_graph(split.tokens[row], split.heads[row]),
+            self.parts.semantic_graph(self.scene(image), model.grid),
+            regions[image].features if seen else np.zeros((0, self.store.feature_width), np.float16),
+        )
+
+    def batch(self, rows: Sequence[int] | np.ndarray, device: torch.device) -> Batch:
+        return collate([self.example(row) for row in rows], self.lexicon.vectors, self.config.model, device)
+
+    def model(self, answers: int) -> SAVQA:
+        return SAVQA(self.config.model, self.lexicon.vectors.shape[1], self.store.feature_width, answers, self.parts)
+
+
+def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the training split to train on, and those on held-out images."""
+    split = store.split("train")
+    usable = split.answered & complete(split, store, config)
+    held = np.array([is_held_out(image, config.held_out) for image in split.images])[split.image]
+    if not (usable & ~held).any():
+        needs = " and ".join(["an answer", *lacking(split, store, config)])
+        raise InputError(f"Outside the held-out images, no training question in {store.path} has {needs}.")
+    return np.flatnonzero(usable & ~held), np.flatnonzero(usable & held)
+
+
+def answer_list(split: Split, rows: np.ndarray) -> list[str]:
+    """The answers to `rows`, the most frequent first."""
+    owners = np.repeat(np.arange(len(split)), np.diff(split.answers.offsets))
+    counts = Counter(split.answers.values[np.isin(owners, rows)].tolist())
+    return [split.words[n] for n in sorted(counts, key=lambda n: (-counts[n], split.words[n]))]
+
+
+class Answering(Task):
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, self.config, self.schedule = inputs, inputs.config, inputs.config.train
+        self.terms = head_names(self.config.model)
+        self.training, self.held_out = divide(inputs.store, self.config)
+        self.answers = answer_list(inputs.split, self.training)
+        self.column = {answer: n for n, answer in enumerate(self.answers)}
+
+    def model(self) -> SAVQA:
+        return self.inputs.model(len(self.answers))
+
+    def losses(self, model: SAVQA, examples: np.ndarray, step: int, device: torch.device) -> dict[str, Loss]:
+        credit = self._credit(examples).to(device)
+        logits = model(self.inputs.batch(examples, device))
+        return answer_losses(logits, credit / credit.sum(1, keepdim=True), self.config.model.label_smoothing)
+
+    def tally(self, model: SAVQA, examples: np.ndarray, device: torch.device) -> Tally:
+        logits, credit = model(self.inputs.batch(examples, device)), self._credit(examples).to(device)
+        scores = {"accuracy": late_fusion(logits)} | {f"accuracy/{name}": x for name, x in logits.items()}
+        return {name: (credit.gather(1, x.argmax(1, True)).sum().item(), len(examples)) for name, x in scores.items()}
+
+    def _credit(self, rows: np.ndarray) -> torch.Tensor:
+        """What each answer on the list would earn, [question, answer]."""
+        split, credit = self.inputs.split, np.zeros((len(rows), len(self.answers)), np.float32)
+        for n, row in enumerate(rows):
+            for answer, weight in zip(split.answers[row], split.weights[row], strict=True):
+                if split.words[answer] in self.column:
+                    credit[n, self.column[split.words[answer]]] = weight
+        return torch.from_numpy(credit)

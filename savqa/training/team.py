@@ -1,0 +1,33 @@
+"""What the workers of one training do together. Without a process group, a team is one process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+class Team:
+    def __init__(self, distributed: bool = False) -> None:
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
+        # A parameter that nothing touched gets zeros, so that Adam moves it alike whatever the number of workers.
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        if self.size > 1:
+            total = self.sum(torch.cat([gradient.flatten() for gradient in gradients]))
+            gradients = list(total.split([p.numel() for p in parameters]))
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient.view_as(parameter)
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values

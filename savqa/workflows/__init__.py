@@ -1,0 +1,1 @@
+"""The public API: each command is one function here."""
