@@ -11,7 +11,7 @@ from torch import Tensor
 from savqa.config import Model, Stream
 from savqa.data.words import first_seen
 from savqa.graphs.build import SEP, Graph, visual_graph
-from savqa.graphs.layout import Layout, lay_out, positions
+from savqa.graphs.layout import ROUND, Layout, lay_out, positions
 from savqa.graphs.masks import no_masks, stage_masks
 
 
@@ -30,7 +30,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Nodes:
-    tokens: Tensor  # [node, K]: rows of the batch's words followed by its symbols
+    tokens: Tensor  # [node, K]: rows of the batch's symbols followed by its words
     weights: Tensor  # [node, K]
 
 
@@ -58,8 +58,8 @@ def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, dev
     question = _stack([example.question for example in examples])
     semantic = _stack([example.semantic for example in examples])
     distinct, place = first_seen(np.concatenate([question[0].ravel(), semantic[0].ravel()]))
-    words_first = np.argsort(distinct < 0, kind="stable")
-    rows = np.split(words_first.argsort()[place], [question[0].size])
+    symbols_first, words = np.argsort(distinct >= 0, kind="stable"), vectors[distinct[distinct >= 0]]
+    rows = np.split(symbols_first.argsort()[place], [question[0].size])
     question_lengths = [len(example.question.tokens) for example in examples]
 
     def sequences(stream: Stream) -> Sequences:
@@ -72,7 +72,7 @@ def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, dev
         return Sequences(tensor(positions(image_lengths)), tensor(positions(np.array(question_lengths))), stages)
 
     return Batch(
-        words=tensor(vectors[distinct[distinct >= 0]]),
+        words=tensor(np.pad(words, [(0, -len(words) % ROUND), (0, 0)])),
         symbols=tensor(SEP - distinct[distinct < 0]),
         question=Nodes(tensor(rows[0].reshape(question[0].shape)), tensor(question[1])),
         semantic=Nodes(tensor(rows[1].reshape(semantic[0].shape)), tensor(semantic[1])),

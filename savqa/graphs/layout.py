@@ -8,24 +8,27 @@ import torch
 from torch import Tensor
 
 LIKE = 0.7  # a sequence joins a group if it is at least this share of the group's longest
+ROUND = 64  # Rows come in multiples of this, as a CPU compiles a bfloat16 matmul anew for every shape.
 
 
 @dataclass(frozen=True)
 class Layout:
     skip: int  # packed tokens at the front that take no part
-    slots: Tensor  # [token]: where each of the others stands once padded
+    filler: int  # blank tokens at the back that round the count of the others up
+    slots: Tensor  # [token]: where each of those stands once padded
     graphs: list[Tensor]  # for each group, [sequence, token, token]
     real: list[Tensor]  # for each group, [sequence, token], False on padding
     places: Tensor  # [sequence]: where each stands among the groups' sequences
 
     def pad(self, packed: Tensor) -> list[Tensor]:
         """[token, width] to one [sequence, token, width] for each group."""
-        sizes = [real.numel() for real in self.real]
+        sizes = [*(real.numel() for real in self.real), self.filler]
         flat = packed.new_zeros(sum(sizes), packed.shape[1]).index_copy_(0, self.slots, packed)
-        return [part.unflatten(0, real.shape) for part, real in zip(flat.split(sizes), self.real, strict=True)]
+        return [part.unflatten(0, real.shape) for part, real in zip(flat.split(sizes)[:-1], self.real, strict=True)]
 
     def pack(self, groups: list[Tensor]) -> Tensor:
-        return torch.cat([group.flatten(0, 1) for group in groups]).index_select(0, self.slots)
+        filler = groups[0].new_zeros(self.filler, groups[0].shape[-1])
+        return torch.cat([*(group.flatten(0, 1) for group in groups), filler]).index_select(0, self.slots)
 
 
 def lay_out(masks: Sequence[np.ndarray], question_lengths: Sequence[int], tokens: int, device: torch.device) -> Layout:
@@ -52,7 +55,9 @@ def lay_out(masks: Sequence[np.ndarray], question_lengths: Sequence[int], tokens
     counts = np.concatenate([lengths - question_lengths, question_lengths])
     slots = np.repeat(np.concatenate([starts, starts + lengths - question_lengths]), counts) + positions(counts)
     places = torch.as_tensor(order.argsort(), device=device)
-    return Layout(tokens - len(slots), torch.as_tensor(slots, device=device), graphs, real, places)
+    filler = -len(slots) % ROUND
+    filled = torch.as_tensor(np.concatenate([slots, offset + np.arange(filler)]), device=device)
+    return Layout(tokens - len(slots), filler, filled, graphs, real, places)
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:

@@ -26,18 +26,21 @@ class GuidedAttention(nn.Module):
         self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        groups = [self.attend(*group).transpose(1, 2).flatten(2) for group in self._groups(x, layout)]
-        return self.out(layout.pack(groups))
+        qkv = self.qkv(x)
+        with _float32_on_cpu():
+            groups = self._groups(qkv.float() if qkv.is_cpu else qkv, layout)
+            attended = layout.pack([self.attend(*group).transpose(1, 2).flatten(2) for group in groups])
+        return self.out(attended)
 
     def weights(self, x: Tensor, layout: Layout) -> Tensor:
         """[head, token, token] for a batch of one. Attending to one-hot values gives back the weights."""
-        [(q, k, _, graph)] = self._groups(x, layout)
-        return self.attend(q, k, torch.eye(len(x)).to(q).expand(1, self.heads, -1, -1), graph)[0]
+        [(q, k, _, graph)] = self._groups(self.qkv(x), layout)
+        return self.attend(q, k, torch.eye(q.shape[2]).to(q).expand(1, self.heads, -1, -1), graph)[0]
 
-    def _groups(self, x: Tensor, layout: Layout) -> list[tuple[Tensor, ...]]:
+    def _groups(self, qkv: Tensor, layout: Layout) -> list[tuple[Tensor, ...]]:
         return [
-            (*(part.transpose(1, 2) for part in qkv.unflatten(2, (3, self.heads, -1)).unbind(2)), graph)
-            for qkv, graph in zip(layout.pad(self.qkv(x)), layout.graphs, strict=True)
+            (*(part.transpose(1, 2) for part in group.unflatten(2, (3, self.heads, -1)).unbind(2)), graph)
+            for group, graph in zip(layout.pad(qkv), layout.graphs, strict=True)
         ]
 
 
@@ -55,8 +58,15 @@ class QueryAttention(nn.Module):
         # q.(Wm) = (qW).m, so the query is projected in place of every token; values are projected once pooled.
         key, value = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
         q = torch.einsum("shd,hdw->shw", self.query(x).unflatten(1, (self.heads, -1)), key) * key.shape[1] ** -0.5
-        pooled = [
-            (part @ tokens.mT).masked_fill(~mask[:, None], -torch.inf).softmax(-1) @ tokens
-            for part, tokens, mask in zip(q.split([len(group) for group in memory]), memory, real, strict=True)
-        ]
+        queries = (q.float() if q.is_cpu else q).split([len(group) for group in memory])
+        with _float32_on_cpu():
+            pooled = [
+                (part @ tokens.mT).masked_fill(~mask[:, None], -torch.inf).softmax(-1) @ tokens
+                for part, tokens, mask in zip(queries, memory, real, strict=True)
+            ]
         return self.out(torch.einsum("shw,hdw->shd", torch.cat(pooled), value).flatten(1))
+
+
+def _float32_on_cpu() -> torch.autocast:
+    """Attention's matmuls are small and of every shape, and for those a CPU is several times slower in bfloat16."""
+    return torch.autocast("cpu", enabled=False)

@@ -35,7 +35,7 @@ class SAVQA(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's logits, [question, answer]."""
-        table = torch.cat([self.words(standard(batch.words)), self.symbols(batch.symbols)])
+        table = torch.cat([self.symbols(batch.symbols), self.words(standard(batch.words))])
 
         def embed(nodes: Nodes) -> Tensor:  # for a SuperNode, the weighted sum of Eq. 1
             return F.embedding_bag(nodes.tokens, table, per_sample_weights=nodes.weights, mode="sum")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from savqa.config import Model
@@ -31,11 +32,11 @@ class Transformer(nn.Module):
     def __init__(self, config: Model, attention: Callable[[], Attend]) -> None:
         super().__init__()
         width, heads = config.width, config.heads
-        self.blocks_per_stage = config.blocks_per_stage
         self.positions = nn.Parameter(0.02 * torch.randn(2 * POSITIONS, width))
         self.dropout = nn.Dropout(config.dropout)
-        self.encoder = nn.ModuleList(
-            Block(GuidedAttention(width, heads, attention()), config) for _ in range(3 * config.blocks_per_stage)
+        self.stages = nn.ModuleList(
+            nn.ModuleList(Block(GuidedAttention(width, heads, attention()), config) for _ in range(config.blocks_per_stage))
+            for _ in range(3)
         )
         self.query = nn.Parameter(0.02 * torch.randn(1, width))
         self.decoder = nn.ModuleList(Block(QueryAttention(width, heads), config) for _ in range(config.decoder_blocks))
@@ -45,13 +46,13 @@ class Transformer(nn.Module):
         last = POSITIONS - 1
         places = torch.cat([sequences.image_positions.clamp(max=last), POSITIONS + sequences.question_positions.clamp(max=last)])
         x = self.dropout(torch.cat([image, question]) + self.positions.index_select(0, places))
-        for n, block in enumerate(self.encoder):
-            layout = sequences.stages[n // self.blocks_per_stage]
-            x = torch.cat([x[: layout.skip], block(x[layout.skip :], layout)]) if layout.skip else block(x, layout)
+        for stage, layout in zip(self.stages, sequences.stages, strict=True):
+            active = F.pad(x[layout.skip :], (0, 0, 0, layout.filler))
+            for block in stage.children():
+                active = block(active, layout)
+            x = torch.cat([x[: layout.skip], active[: len(active) - layout.filler]])
 
-        # Cast here, or autocast would do it for every use in every block.
-        low = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
-        memory, pooled = layout.pad(x.to(low)), self.query.expand(len(layout.places), -1)
+        memory, pooled = layout.pad(active), self.query.expand(len(layout.places), -1)
         for block in self.decoder:
             pooled = block(pooled, memory, layout.real)
         return pooled.index_select(0, layout.places)
