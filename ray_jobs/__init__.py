@@ -1,0 +1,1 @@
+"""Ray around the one loop. Only this package imports ray."""

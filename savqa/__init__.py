@@ -1,5 +1,6 @@
 """Visual question answering over scene graphs."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,20 @@ if TYPE_CHECKING:
     from savqa.workflows.score import score
     from savqa.workflows.train import train
 
-__all__ = ["Config", "InputError", "Lab", "Run", "Store", "demo", "evaluate", "load_config", "predict", "prepare", "score", "train"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Lab",
+    "Run",
+    "Store",
+    "demo",
+    "evaluate",
+    "load_config",
+    "predict",
+    "prepare",
+    "score",
+    "train",
+]
 
 _HOMES = {
     "Config": "config",
@@ -26,6 +40,13 @@ _HOMES = {
     "Lab": "workflows.lab",
     "evaluate": "workflows.predict",
 }
+
+# Progress goes to standard error, unless the program has set up logging itself.
+if not logging.getLogger().handlers:
+    for _package in ("savqa", "ray_jobs"):
+        logging.getLogger(_package).addHandler(logging.StreamHandler())
+        logging.getLogger(_package).setLevel(logging.INFO)
+        logging.getLogger(_package).propagate = False
 
 
 def __getattr__(name: str) -> Any:

@@ -98,9 +98,13 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def read_rows(path: Path) -> list[dict[str, Any]]:
-    """The whole lines of a JSON-lines file that may be absent, or being written."""
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+def read_rows(path: Path, tail: int | None = None) -> list[dict[str, Any]]:
+    """The whole lines of a JSON-lines file that may be absent or being written, or those in its last `tail` bytes."""
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - tail, 0) if tail else 0)
+        return [json.loads(line) for line in file.read().split(b"\n")[bool(start) : -1]]
 
 
 @contextmanager

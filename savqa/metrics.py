@@ -104,7 +104,9 @@ def _among(questions: list[Question], predictions: Mapping[str, str], choices: C
     if choices is None:
         return UNAVAILABLE
     common = ("color", "material", "shape")
-    return _mean([predictions[q.id] in (common if "Common" in str(q.detailed) else choices[q.id][kind]) for q in questions])
+    return _mean(
+        [predictions[q.id] in (common if "Common" in str(q.detailed) else choices[q.id][kind]) for q in questions]
+    )
 
 
 def _distribution(questions: list[Question], predictions: Mapping[str, str]) -> Figure:

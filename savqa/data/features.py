@@ -74,7 +74,9 @@ class FeatureFiles:
         boxes = (column(8, "<f4", 4) / np.array([width, height] * 2, np.float32)).clip(0, 1)
         names, attributes = labels(3, self.names), labels(5, self.attributes)
         confidences = column(4, "<f4", 1), column(6, "<f4", 1)
-        return Regions(boxes, features.astype(np.float16), names, confidences[0], attributes, confidences[1], self.words)
+        return Regions(
+            boxes, features.astype(np.float16), names, confidences[0], attributes, confidences[1], self.words
+        )
 
 
 def _labels(path: Path) -> list[str]:

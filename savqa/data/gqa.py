@@ -32,7 +32,9 @@ def read_graphs(path: PathLike, vocabulary: Vocabulary) -> Iterator[tuple[str, S
 
 
 def read_choices(path: PathLike) -> Choices:
-    return dict(_entries(path, "question", lambda _, entry: {kind: list(entry[kind]) for kind in ("valid", "plausible")}))
+    return dict(
+        _entries(path, "question", lambda _, entry: {kind: list(entry[kind]) for kind in ("valid", "plausible")})
+    )
 
 
 def read_predictions(path: PathLike) -> dict[str, str]:

@@ -1,11 +1,14 @@
 """Derived data. A stage is a folder named by a hash of all that went into it: never built twice, never stale."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from savqa.data.scene import SceneGraph
 from savqa.data.store import Store
+from savqa.data.table import Records, write_records
+from savqa.data.words import Lexicon
 from savqa.files import build_once, digest, file_digest
 
 PACKAGE = Path(__file__).parent.parent
@@ -20,3 +23,14 @@ def stage(store: Store, name: str, inputs: Any, build: Callable[[Path], None], r
 def code(*files: str) -> list[str]:
     """Source files as a stage's inputs, so that a researcher's edit to them takes effect."""
     return [file_digest(PACKAGE / file) for file in files]
+
+
+def write_graphs(folder: Path, lexicon: Lexicon, graphs: Iterable[tuple[str, SceneGraph]]) -> None:
+    """A stage of predicted graphs. Its lexicon is the store's, followed by the labels that the store lacks."""
+    lexicon.save(folder)
+    write_records(folder / "graphs", graphs)
+
+
+def open_graphs(folder: Path) -> tuple[Lexicon, Records[SceneGraph]]:
+    lexicon = Lexicon.load(folder)
+    return lexicon, Records(folder / "graphs", SceneGraph, lexicon.words)

@@ -79,6 +79,11 @@ class Store:
     def feature_width(self) -> int:
         return self.regions.table.columns["features"].values.shape[1] if self.regions else 0
 
+    @property
+    def detector_labels(self) -> dict[str, list[str]]:
+        """The names and attributes that the regions' detector can give."""
+        return read_json(self.path / "detector.json")
+
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise InputError(f"{self.path} has no split {name!r}, only {', '.join(self.splits)}.")
@@ -92,7 +97,9 @@ class Store:
         return path if path.is_file() else None
 
 
-def write_questions(folder: Path, questions: Sequence[Question], parses: Iterable[Parse], vocabulary: Vocabulary) -> None:
+def write_questions(
+    folder: Path, questions: Sequence[Question], parses: Iterable[Parse], vocabulary: Vocabulary
+) -> None:
     images = Vocabulary()
     names = [f.name for f in dataclasses.fields(Question) if f.name not in ("id", "image", "answers")]
 

@@ -41,7 +41,9 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Mapping[str, np.ndarray]
         (folder / f"{name}.offsets").write_bytes(ends)
         content.update(ends)
     write_json(folder / "keys.json", keys)
-    write_json(folder / "table.json", {"rows": len(keys), "columns": columns, "digest": digest([content.hexdigest(), keys])})
+    write_json(
+        folder / "table.json", {"rows": len(keys), "columns": columns, "digest": digest([content.hexdigest(), keys])}
+    )
 
 
 def _map(path: Path, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -82,6 +84,9 @@ class Records(Mapping[str, Record], Generic[Record]):
         self.kind: type[Record] = kind
         self.table, self.words = Table(folder), words
         self.row = {image: n for n, image in enumerate(self.table.keys)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Records, (self.table.folder, self.kind, self.words)  # A worker maps the files itself.
 
     def __getitem__(self, image: str) -> Record:
         row = self.row[image]

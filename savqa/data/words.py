@@ -35,6 +35,10 @@ class Lexicon:
     def ids(self, words: Iterable[str]) -> np.ndarray:
         return np.array([self.index[word] for word in words], np.int32)
 
+    def rows(self, words: Iterable[str]) -> np.ndarray:
+        """Like `ids`, with -1 for a word that is not here."""
+        return np.array([self.index.get(word, -1) for word in words], np.int64)
+
     def only(self, words: Sequence[str]) -> "Lexicon":
         return Lexicon(list(words), self.vectors[self.ids(words)])
 

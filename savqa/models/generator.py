@@ -47,7 +47,9 @@ class Labeller(nn.Module):
 
 
 class SceneGraphGenerator(nn.Module):
-    def __init__(self, config: Generator, names: Tensor, attributes: Tensor, predicates: int, feature_width: int) -> None:
+    def __init__(
+        self, config: Generator, names: Tensor, attributes: Tensor, predicates: int, feature_width: int
+    ) -> None:
         super().__init__()
         self.regions = nn.Linear(feature_width, config.width)
         self.labels = nn.Linear(names.shape[1] + 4, config.width)
@@ -64,8 +66,16 @@ class SceneGraphGenerator(nn.Module):
         x = self.dropout(F.relu(self.regions(standard(batch.features)) + self.labels(described)))
         subjects, objects = self.roles(x).chunk(2, 1)
         a, b = batch.pairs.T
-        pair = subjects.index_select(0, a) + objects.index_select(0, b) + self.geometry(geometry(batch.boxes[a], batch.boxes[b]))
-        return self.names(x, batch.names).float(), self.attributes(x, batch.attributes).float(), self.predicates(F.relu(pair)).float()
+        pair = (
+            subjects.index_select(0, a)
+            + objects.index_select(0, b)
+            + self.geometry(geometry(batch.boxes[a], batch.boxes[b]))
+        )
+        return (
+            self.names(x, batch.names).float(),
+            self.attributes(x, batch.attributes).float(),
+            self.predicates(F.relu(pair)).float(),
+        )
 
 
 def geometry(a: Tensor, b: Tensor) -> Tensor:

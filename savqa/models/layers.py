@@ -16,7 +16,9 @@ class Loss:
 
 class MLP(nn.Sequential):
     def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> None:
-        super().__init__(nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs))
+        super().__init__(
+            nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs)
+        )
 
 
 def standard(x: Tensor) -> Tensor:

@@ -56,4 +56,6 @@ def _source(part: Any) -> Any:
     try:
         return inspect.getsource(part).strip()
     except OSError:
-        raise InputError(f"Python has no source for {part.__qualname__}. Define it in a file or a notebook cell.") from None
+        raise InputError(
+            f"Python has no source for {part.__qualname__}. Define it in a file or a notebook cell."
+        ) from None

@@ -35,7 +35,9 @@ class Transformer(nn.Module):
         self.positions = nn.Parameter(0.02 * torch.randn(2 * POSITIONS, width))
         self.dropout = nn.Dropout(config.dropout)
         self.stages = nn.ModuleList(
-            nn.ModuleList(Block(GuidedAttention(width, heads, attention()), config) for _ in range(config.blocks_per_stage))
+            nn.ModuleList(
+                Block(GuidedAttention(width, heads, attention()), config) for _ in range(config.blocks_per_stage)
+            )
             for _ in range(3)
         )
         self.query = nn.Parameter(0.02 * torch.randn(1, width))
@@ -44,7 +46,9 @@ class Transformer(nn.Module):
     def forward(self, image: Tensor, question: Tensor, sequences: Sequences) -> Tensor:
         """Packed image and question tokens, each [token, width], to [sequence, width]."""
         last = POSITIONS - 1
-        places = torch.cat([sequences.image_positions.clamp(max=last), POSITIONS + sequences.question_positions.clamp(max=last)])
+        places = torch.cat(
+            [sequences.image_positions.clamp(max=last), POSITIONS + sequences.question_positions.clamp(max=last)]
+        )
         x = self.dropout(torch.cat([image, question]) + self.positions.index_select(0, places))
         for stage, layout in zip(self.stages, sequences.stages, strict=True):
             active = F.pad(x[layout.skip :], (0, 0, 0, layout.filler))

@@ -1,0 +1,1 @@
+"""Scores as text, figures and the report."""

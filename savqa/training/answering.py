@@ -1,9 +1,7 @@
 """Question answering: what the model is shown, and how it is trained and asked."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,9 @@ import torch
 
 from savqa.config import Config
 from savqa.data.scene import SceneGraph
+from savqa.data.stage import open_graphs
 from savqa.data.store import Split, Store, is_held_out
 from savqa.data.table import Records
-from savqa.data.words import Lexicon
 from savqa.errors import InputError
 from savqa.graphs.batch import Batch, Example, collate
 from savqa.graphs.build import question_graph
@@ -28,12 +26,16 @@ def graphs_used(config: Config) -> str:
     return config.graphs if "semantic" in config.model.streams else "none"
 
 
+def uses_regions(config: Config) -> bool:
+    return graphs_used(config) == "predicted" or "visual" in config.model.streams
+
+
 def lacking(split: Split, store: Store, config: Config) -> dict[str, np.ndarray]:
     """For each thing that the model needs of an image, which questions go without it."""
     needs: dict[str, Records[Any]] = {}
     if graphs_used(config) == "true":
         needs["a scene graph"] = split.graphs
-    if graphs_used(config) == "predicted" or "visual" in config.model.streams:
+    if uses_regions(config):
         needs["regions"] = store.regions
     return {what: np.array([image not in has for image in split.images])[split.image] for what, has in needs.items()}
 
@@ -43,32 +45,19 @@ def complete(split: Split, store: Store, config: Config) -> np.ndarray:
     return ~np.any([np.zeros(len(split), bool), *lacking(split, store, config).values()], 0)
 
 
-@dataclass(frozen=True)
 class Inputs:
-    """All that the model is shown of a split. With predicted graphs, the annotated ones are never opened."""
+    """All that the model is shown of a split. `predicted` is a stage of graphs; with it, no annotated one is opened."""
 
-    store: Store
-    name: str
-    config: Config
-    parts: Parts
-    predicted: Path | None = None  # the stage that holds the predicted graphs
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Inputs, (self.store, self.name, self.config, self.parts, self.predicted)  # without the mapped files
+    def __init__(self, store: Store, name: str, config: Config, parts: Parts, predicted: Path | None = None) -> None:
+        self.store, self.name, self.config, self.parts = store, name, config, parts
+        self.graphs: Mapping[str, SceneGraph] = self.split.graphs if graphs_used(config) == "true" else {}
+        self.lexicon = store.lexicon
+        if predicted:
+            self.lexicon, self.graphs = open_graphs(predicted)
 
     @property
     def split(self) -> Split:
         return self.store.split(self.name)
-
-    @cached_property
-    def lexicon(self) -> Lexicon:
-        return Lexicon.load(self.predicted) if self.predicted else self.store.lexicon
-
-    @cached_property
-    def graphs(self) -> Records[SceneGraph] | dict[str, SceneGraph]:
-        if self.predicted:
-            return Records(self.predicted / "graphs", SceneGraph, self.lexicon.words)
-        return self.split.graphs if graphs_used(self.config) == "true" else {}
 
     def scene(self, image: str) -> SceneGraph:
         return self.graphs[image] if image in self.graphs else SceneGraph.annotated(self.lexicon.words)

@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from savqa.errors import InputError
 from savqa.files import read_rows, replacing
 
 STATE, WEIGHTS, METRICS = "checkpoint.safetensors", "model.safetensors", "metrics.jsonl"
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass
@@ -67,8 +69,10 @@ def record(folder: Path, row: dict[str, Any]) -> None:
         file.write(json.dumps(row) + "\n")
 
 
-def load_weights(folder: Path, model: nn.Module) -> None:
+def load(folder: Path, model: Network, device: torch.device) -> Network:
+    """`model` with the best weights of the training in `folder`, ready to predict."""
     model.load_state_dict(_read(folder / WEIGHTS))
+    return model.to(device).eval()
 
 
 def _keep_best(folder: Path, model: nn.Module, progress: Progress) -> None:

@@ -3,8 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +32,7 @@ class Task(ABC):
     terms: Sequence[str]  # the losses, which are added up
     training: np.ndarray
     held_out: np.ndarray
+    headline = "accuracy"  # the held-out score that progress lines show
 
     @abstractmethod
     def model(self) -> nn.Module: ...
@@ -45,7 +45,7 @@ class Task(ABC):
 
     def merit(self, scores: dict[str, float]) -> float:
         """The held-out figure that chooses the checkpoint."""
-        return scores.get("accuracy", 0.0)
+        return scores.get(self.headline, 0.0)
 
 
 Fit = Callable[[Task, Path], None]
@@ -156,18 +156,24 @@ def take_step(
 
 
 @torch.no_grad()
-def measure(task: Task, model: nn.Module, examples: np.ndarray, device: torch.device, team: Team | None = None) -> dict[str, float]:
+def measure(
+    task: Task, model: nn.Module, examples: np.ndarray, device: torch.device, team: Team | None = None
+) -> dict[str, float]:
     """The task's percentages over `examples`, each of which one worker scores, and how many were scored."""
     team, size = team or Team(), 2 * task.schedule.batch
     mine, training = examples[team.rank :: team.size], model.training
     model.eval()
     with autocast(device, task.config.precision):
-        tallies = [task.tally(model, mine[n : n + size], device) for n in range(0, len(mine), size)]
+        tally = add(task.tally(model, mine[n : n + size], device) for n in range(0, len(mine), size))
     model.train(training)
-    gathered = team.gather((len(mine), tallies))
-    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for tally in (tally for _, tallies in gathered for tally in tallies):
-        for name, pair in tally.items():
-            totals[name] += pair
-    scores = {name: float(100 * hits / count) for name, (hits, count) in totals.items() if count}
-    return scores | {"examples": sum(count for count, _ in gathered)}
+    scores = {name: 100 * hits / count for name, (hits, count) in add(team.gather(tally)).items() if count}
+    return scores | {"examples": sum(team.gather(len(mine)))}
+
+
+def add(tallies: Iterable[Tally]) -> Tally:
+    total: Tally = {}
+    for tally in tallies:
+        for name, (hits, count) in tally.items():
+            before = total.get(name, (0, 0))
+            total[name] = (before[0] + float(hits), before[1] + float(count))
+    return total

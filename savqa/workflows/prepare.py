@@ -15,7 +15,7 @@ from savqa.data.store import Store, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once, vacate
+from savqa.files import PathLike, build_once, vacate, write_json
 from savqa.metrics import Question
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def prepare(
     if glove and not glove.is_file():
         raise InputError(f"There is no word vector file {glove}.")
     files = _question_files(folder, splits)
-    feature_paths = [Path(path) for path in features] or sorted(folder.glob("[!.]*obj36.tsv")) + [*folder.glob("obj36.tsv")]
+    feature_paths = [Path(path) for path in features] or sorted(folder.glob("*obj36.tsv"))
     vacate(out, "Give another --out, or delete it.")
 
     def build(partial: Path) -> None:
@@ -63,7 +63,11 @@ def prepare(
             images |= asked | set(Table(partial / name / "graphs").keys)
         write_records(partial / "regions", _progress(regions.read(images), "Regions", len(images)) if regions else ())
         if regions and not regions.width:
-            raise InputError(f"No image id in {feature_paths[0]} is one of the questions'. Give their own feature file.")
+            raise InputError(
+                f"No image id in {feature_paths[0]} is one of the questions'. Give their own feature file."
+            )
+        if regions:
+            write_json(partial / "detector.json", dict(zip(("names", "attributes"), regions.labels, strict=True)))
         for name, rows in questions.items():
             parses = _progress(text.parse([q.text for q in rows]), f"Parsing {name}", len(rows))
             write_questions(partial / name, rows, parses, vocabulary)
@@ -96,9 +100,13 @@ def _question_files(folder: Path, splits: Sequence[str] | None) -> dict[str, Pat
         if path := gqa.find(folder, f"{name}_balanced_questions.json"):
             files[name] = path
         elif splits:
-            raise InputError(f"{folder} has no {name}_balanced_questions.json. Add it, or leave {name} out of --splits.")
+            raise InputError(
+                f"{folder} has no {name}_balanced_questions.json. Add it, or leave {name} out of --splits."
+            )
     if not files:
-        raise InputError(f"{folder} has no train_balanced_questions.json or other split. Unpack questions1.2.zip there.")
+        raise InputError(
+            f"{folder} has no train_balanced_questions.json or other split. Unpack questions1.2.zip there."
+        )
     return files
 
 
@@ -106,7 +114,9 @@ def _questions(path: Path, max_images: int | None) -> list[Question]:
     questions = gqa.read_questions(path)
     for q in questions:
         if len(q.text) > text.MAX_CHARACTERS:
-            raise InputError(f"{path}, question {q.id}, has {len(q.text):,} characters; the limit is {text.MAX_CHARACTERS:,}.")
+            raise InputError(
+                f"{path}, question {q.id}, has {len(q.text):,} characters; the limit is {text.MAX_CHARACTERS:,}."
+            )
     kept = set(islice(dict.fromkeys(q.image for q in questions), max_images))
     return [q for q in questions if q.image in kept]
 

@@ -8,7 +8,9 @@ from savqa.files import PathLike
 from savqa.metrics import score_gqa
 
 
-def score(dataset: str, questions: PathLike, predictions: PathLike, *, choices: PathLike | None = None) -> dict[str, Any]:
+def score(
+    dataset: str, questions: PathLike, predictions: PathLike, *, choices: PathLike | None = None
+) -> dict[str, Any]:
     """Scores the balanced questions of a GQA file. `choices` adds validity and plausibility."""
     if dataset != "gqa":
         raise InputError(f"There is no scorer for {dataset!r}. The data sets are: gqa.")

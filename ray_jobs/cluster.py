@@ -1,0 +1,102 @@
+"""Joins the user's Ray cluster, or starts a private one that listens on loopback and contacts nothing."""
+
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+
+from savqa.errors import InputError
+
+MOST_CPUS = 16  # a worker
+TOKEN = secrets.token_hex(32)  # one a process, as Ray keeps the first that it reads
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node is 127.0.0.1, and never asks the network for its address
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "GLOO_SOCKET_IFNAME": LOOPBACK,
+    "NCCL_SOCKET_IFNAME": LOOPBACK,
+}
+
+
+@contextmanager
+def session(address: str | None = None, cpus: int | None = None) -> Iterator[None]:
+    """Ray for the length of a block. One that the user has started is used, and left running."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    with ExitStack() as stack:
+        stack.enter_context(_environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}))
+        if not ray.is_initialized():
+            if address and address != "local":
+                _join(address)
+            else:
+                _start(stack, cpus)
+            stack.callback(ray.shutdown)
+        yield
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(address, logging_level="ERROR", log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error} Check --address.") from None
+
+
+def _start(stack: ExitStack, cpus: int | None) -> None:
+    # Not under TMPDIR, which can be too long for the sockets that Ray puts there.
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="savqa", dir="/tmp", ignore_cleanup_errors=True))
+    stack.enter_context(_environment(PRIVATE | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", TOKEN)}))
+    # Ray read that first variable when it was imported.
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    # Ray probes the clouds' metadata addresses, usage statistics or not, unless this file is in its home.
+    Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+    home = str(Path.home())
+    with _environment({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()}):
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            object_store_memory=1 << 28,  # Stores travel as paths.
+            logging_level="ERROR",
+            log_to_driver=False,
+            runtime_env={"env_vars": {"HOME": home}},
+            _temp_dir=folder,
+        )
+
+
+def is_private() -> bool:
+    return all(node["NodeManagerAddress"] == "127.0.0.1" for node in ray.nodes())
+
+
+def worker_resources(workers: int, device: str) -> dict[str, int]:
+    """What each worker gets. Ray would wait for ever for workers that do not fit, so that fails here."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = sum(node.get("GPU", 0) for node in nodes)
+    on_gpu = device == "cuda" or (device == "auto" and gpus > 0)
+    for cpus in range(MOST_CPUS, 0, -1):
+        if sum(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if on_gpu else workers) for node in nodes) >= workers:
+            return {"CPU": cpus, "GPU": int(on_gpu)}
+    has = f"{sum(node.get('CPU', 0) for node in nodes):.0f} CPUs and {gpus:.0f} GPUs"
+    each, remedy = ("a CPU and a GPU", ", or --device cpu") if on_gpu else ("a CPU", "")
+    raise InputError(f"--workers {workers} takes {each} for each, and Ray has {has}. Ask for fewer{remedy}.")
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

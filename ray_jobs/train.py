@@ -1,0 +1,86 @@
+"""The one loop as Ray Train workers."""
+
+import logging
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import ray
+import torch
+import torch.distributed as dist
+from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch.config import _TorchBackend
+
+from ray_jobs.cluster import is_private, session, worker_resources
+from savqa.errors import InputError
+from savqa.training.loop import Fit, Task, fit
+from savqa.training.progress import narrated
+from savqa.training.team import Team
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def fit_on_ray(workers: int, device: str, address: str | None) -> Iterator[Fit]:
+    """Yields the loop on `workers` workers. The store and the folders they train in must be on storage they share."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"The device is {device!r}; Ray places its workers itself, so give auto, cpu or cuda.")
+    with session(address):
+        resources = worker_resources(workers, device)
+        scaling = ScalingConfig(num_workers=workers, use_gpu=bool(resources["GPU"]), resources_per_worker=resources)
+
+        def run(task: Task, folder: Path) -> None:
+            log.info("  on %d Ray workers", workers)
+            with tempfile.TemporaryDirectory(prefix=".ray-", dir=folder) as scratch, narrated(task, folder):
+                trainer = TorchTrainer(
+                    _work,
+                    train_loop_config={"task": task, "folder": folder, "threads": resources["CPU"]},
+                    torch_config=FileRendezvous(file=Path(scratch, "rendezvous")) if is_private() else None,
+                    scaling_config=scaling,
+                    # A fresh name, or Ray would resume an earlier attempt of its own; the folder does the resuming.
+                    run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
+                )
+                try:
+                    trainer.fit()
+                except TrainingFailedError as error:
+                    for failure in getattr(error, "worker_failures", {}).values():
+                        if isinstance(cause := getattr(failure, "_base_exc", failure), InputError):
+                            raise cause from None
+                    raise
+
+        yield run
+
+
+def _work(job: dict[str, Any]) -> None:
+    torch.set_num_threads(job["threads"])
+    fit(job["task"], job["folder"], get_device(), Team(distributed=True))
+
+
+class _FileBackend(_TorchBackend):
+    def on_start(self, worker_group: Any, config: "FileRendezvous") -> None:
+        size = len(worker_group)
+        ray.get([worker_group.execute_single_async(rank, _meet, config, rank, size) for rank in range(size)])
+
+
+def _meet(config: "FileRendezvous", rank: int, size: int) -> None:
+    store = dist.FileStore(str(config.file), size)
+    dist.init_process_group(
+        config.backend, store=store, rank=rank, world_size=size, timeout=timedelta(seconds=config.timeout_s)
+    )
+
+
+@dataclass
+class FileRendezvous(TorchConfig):
+    """Workers on one machine meet through a file, since torch's own meeting point listens on every interface."""
+
+    file: Path | None = None
+
+    @property
+    def backend_cls(self) -> type:
+        return _FileBackend

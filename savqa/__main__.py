@@ -1,0 +1,3 @@
+from savqa.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""Scores as text."""
+
+from typing import Any
+
+FIGURES = ("binary", "open", "consistency", "validity", "plausibility", "distribution")
+TABLES = ("by_structural", "by_semantic", "by_steps")
+
+
+def headline(scores: dict[str, Any]) -> str:
+    """The accuracy, with its margin and what it was measured on."""
+    margin = "" if scores["margin"] is None else f" ± {scores['margin']:.2f}"
+    line = f"Accuracy {scores['accuracy']:.2f}{margin} on {scores['questions']:,} questions"
+    if "split" not in scores:
+        return f"{line}."
+    graphs = "no" if scores["graphs"] == "none" else scores["graphs"]
+    return (
+        f"{line} of {scores['split']} ({scores['data']}{', made up' * scores['made_up']}), with {graphs} graphs; "
+        f"streams: {', '.join(scores['streams'])}. The most frequent answer gets {scores['most_frequent_answer']:.2f}."
+    )
+
+
+def describe(scores: dict[str, Any]) -> str:
+    """The headline, then each sub-score with its own count."""
+    rows = [(name, scores[name], scores["counts"][name]) for name in FIGURES]
+    for table in TABLES:
+        name, counts = table.removeprefix("by_"), scores["counts"][table]
+        rows += [(f"{name}: {key}", value, counts[key]) for key, value in (scores[table] or {}).items()] or [
+            (name, None, 0)
+        ]
+    lines = [f"  {name:<22}{value:>7.2f}  {count:>9,} questions" for name, value, count in rows if value is not None]
+    if missing := [name for name, value, _ in rows if value is None]:
+        lines.append(f"  Unavailable from these files: {', '.join(missing)}.")
+    return "\n".join([headline(scores), *lines])

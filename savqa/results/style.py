@@ -1,0 +1,37 @@
+"""One look for every figure."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import matplotlib
+import seaborn as sns
+from matplotlib.figure import Figure
+
+P = ParamSpec("P")
+PALETTE = sns.color_palette("colorblind")
+STYLE = {
+    **sns.axes_style("ticks"),
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 11,
+    "font.family": "DejaVu Sans",
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a question stays a $
+}
+
+
+def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    @functools.wraps(draw)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        with matplotlib.rc_context(STYLE):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def panels(rows: int, columns: int, width: float, height: float, **options: Any) -> tuple[Figure, Any]:
+    """A figure that pyplot does not know of, so that no window opens and nothing piles up, and its axes, flat."""
+    figure = Figure((width, height), dpi=100, layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()

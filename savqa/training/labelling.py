@@ -1,0 +1,112 @@
+"""A generator's labels, and the graphs it gives a store's regions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from savqa.config import Config
+from savqa.data.scene import Regions, SceneGraph
+from savqa.data.store import Store
+from savqa.data.words import Lexicon
+from savqa.files import read_json, write_json
+from savqa.models.generator import RegionBatch, SceneGraphGenerator
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a generator can say: the detector's labels and those of the training graphs, in alphabetical order."""
+
+    names: Lexicon
+    attributes: Lexicon
+    predicates: Lexicon
+
+    @classmethod
+    def collect(cls, store: Store, images: Sequence[str]) -> "Labels":
+        graphs, lexicon = store.split("train").graphs, store.lexicon
+        found: dict[str, set[int]] = {"names": set(), "attributes": set(), "predicates": set()}
+        for scene in map(graphs.__getitem__, images):
+            found["names"].update(scene.names[:, 0].tolist())
+            found["attributes"].update(scene.attributes[:, 1].tolist())
+            found["predicates"].update(scene.edges[:, 1].tolist())
+        detector = store.detector_labels
+        words = {kind: {lexicon.words[n] for n in ids} | {*detector.get(kind, ())} for kind, ids in found.items()}
+        return cls(**{kind: lexicon.only(sorted(labels)) for kind, labels in words.items()})
+
+    def added_to(self, lexicon: Lexicon) -> Lexicon:
+        return lexicon.plus(self.names).plus(self.attributes).plus(self.predicates)
+
+    def save(self, folder: Path) -> None:
+        self.names.plus(self.attributes).plus(self.predicates).save(folder)
+        write_json(folder / "labels.json", {kind: lexicon.words for kind, lexicon in vars(self).items()})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Labels":
+        lexicon = Lexicon.load(folder)
+        return cls(**{kind: lexicon.only(words) for kind, words in read_json(folder / "labels.json").items()})
+
+
+class Labelling:
+    """A generator at work on a store, whose words it matches by string."""
+
+    def __init__(self, store: Store, config: Config, labels: Labels) -> None:
+        self.store, self.config, self.labels = store, config.generator, labels
+        self.lexicon = labels.added_to(store.lexicon)
+        kinds = vars(labels).items()
+        self.row = {kind: known.rows(store.lexicon.words) for kind, known in kinds}  # from the store's words
+        self.word = {kind: self.lexicon.ids(known.words) for kind, known in kinds}  # back to `lexicon`
+
+    def model(self) -> SceneGraphGenerator:
+        names, attributes = torch.tensor(self.labels.names.vectors), torch.tensor(self.labels.attributes.vectors)
+        return SceneGraphGenerator(
+            self.config, names, attributes, len(self.word["predicates"]), self.store.feature_width
+        )
+
+    def batch(self, images: Sequence[Regions], device: torch.device) -> RegionBatch:
+        def joined(field: str) -> np.ndarray:
+            return np.concatenate([getattr(regions, field) for regions in images])
+
+        def detected(kind: str, confidences: np.ndarray) -> np.ndarray:
+            dense = np.zeros((len(confidences), len(self.word[kind])), np.float32)
+            np.put_along_axis(dense, self.row[kind][joined(kind)], confidences, 1)
+            return dense
+
+        starts = np.cumsum([0] + [len(regions.boxes) for regions in images])
+        arrays = (
+            joined("boxes"),
+            joined("features").astype(np.float32),
+            detected("names", joined("confidences")),
+            detected("attributes", joined("attribute_confidences")),
+            np.concatenate([start + pairs(count) for start, count in zip(starts, np.diff(starts), strict=False)]),
+        )
+        return RegionBatch(*(torch.as_tensor(array, device=device) for array in arrays))
+
+    @torch.no_grad()
+    def graph(self, model: SceneGraphGenerator, regions: Regions, device: torch.device) -> SceneGraph:
+        """Each region's top K names, and the image's most confident attributes and edges."""
+        names, attributes, predicates = (x.softmax(-1) for x in model(self.batch([regions], device)))
+
+        def top(x: torch.Tensor, k: int) -> list[np.ndarray]:
+            return [part.cpu().numpy() for part in x.topk(min(k, x.shape[-1]))]
+
+        confidences, candidates = top(names, self.config.candidates)
+        owner, attribute = np.unravel_index(
+            np.sort(top(attributes.flatten(), self.config.attributes)[1]), attributes.shape
+        )
+        linked = predicates[:, 1:]
+        pair, predicate = np.divmod(np.sort(top(linked.flatten(), self.config.edges)[1]), max(linked.shape[1], 1))
+        subject, target = pairs(len(regions.boxes))[pair].T
+        return SceneGraph(
+            regions.boxes,
+            self.word["names"][candidates],
+            confidences,
+            np.stack([owner, self.word["attributes"][attribute]], 1).astype(np.int32),
+            np.stack([subject, self.word["predicates"][predicate], target], 1).astype(np.int32),
+            self.lexicon.words,
+        )
+
+
+def pairs(regions: int) -> np.ndarray:
+    return np.argwhere(~np.eye(regions, dtype=bool))

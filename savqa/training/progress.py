@@ -1,0 +1,51 @@
+"""Progress lines, read from a training's own curves, so that they look the same wherever it runs."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from savqa.files import read_rows, watching
+from savqa.training.checkpoint import METRICS, read_progress
+from savqa.training.loop import Fit, Task, fit
+
+log = logging.getLogger(__name__)
+QUIET_SECONDS = 30  # between lines within an epoch
+TAIL = 1 << 16  # bytes of the curves that are read each time
+
+
+@contextmanager
+def narrated(task: Task, folder: Path) -> Iterator[None]:
+    step, spoke = read_progress(folder).step, time.monotonic()
+
+    def look() -> None:
+        nonlocal step, spoke
+        for row in read_rows(folder / METRICS, TAIL):
+            if row["step"] > step and ("held_out/examples" in row or time.monotonic() - spoke > QUIET_SECONDS):
+                step, spoke = row["step"], time.monotonic()
+                score = row.get(f"held_out/{task.headline}")
+                shown = "" if score is None else f", held-out {task.headline} {score:.1f}"
+                log.info(
+                    "  epoch %.4g of %d: loss %.3f%s (%.0f s)",
+                    row["epoch"],
+                    task.schedule.epochs,
+                    row["loss"],
+                    shown,
+                    row["seconds"],
+                )
+
+    with watching(look, seconds=1):
+        yield
+
+
+def fit_here(device: torch.device) -> Fit:
+    """The loop in this process."""
+
+    def run(task: Task, folder: Path) -> None:
+        with narrated(task, folder):
+            fit(task, folder, device)
+
+    return run

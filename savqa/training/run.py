@@ -1,0 +1,154 @@
+"""The run folder: the only truth about a training. MLflow holds a copy."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from savqa.config import Config, load_config
+from savqa.data.store import Store
+from savqa.errors import InputError
+from savqa.files import PathLike, build_once, read_json, read_manifest, read_rows, vacate, write_json
+from savqa.models.parts import Parts
+from savqa.training.checkpoint import METRICS, read_progress
+
+FORMAT = 1
+STAGES = ("generator", "sns")
+
+
+class Run:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).resolve()
+        self.manifest = read_manifest(self.path / "run.json", "run", FORMAT)
+        self.config = load_config("paper", self.path / "config.json")
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @classmethod
+    def create(
+        cls, path: Path, store: Store, config: Config, parts: Parts, answers: list[str], images: dict[str, list[str]]
+    ) -> "Run":
+        def build(folder: Path) -> None:
+            manifest = {
+                "format": FORMAT,
+                "id": uuid.uuid4().hex,
+                "finished": False,
+                "store": {key: store.manifest[key] for key in ("name", "dataset", "made_up", "fingerprint")},
+                "signatures": store.manifest["signatures"],
+                "parts": parts.record(),
+                "provenance": [],
+            }
+            write_json(folder / "run.json", manifest, indent=1)
+            write_json(folder / "config.json", config.flat(), indent=1)
+            write_json(folder / "answers.json", answers)
+            write_json(folder / "images.json", images)
+
+        vacate(path, "It is not a run. Give another --out.")
+        return cls(build_once(path, build))
+
+    @property
+    def finished(self) -> bool:
+        return self.manifest["finished"]
+
+    @cached_property
+    def answers(self) -> list[str]:
+        """The answer list, the most frequent first."""
+        return read_json(self.path / "answers.json")
+
+    @property
+    def images(self) -> dict[str, list[str]]:
+        """The images that any stage trained on, and those that chose its checkpoints."""
+        return read_json(self.path / "images.json")
+
+    @property
+    def scores(self) -> dict[str, Any] | None:
+        """What `evaluate` gave when the training ended, if the store had a split to score on."""
+        return read_json(self.path / "scores.json") if self.finished and (self.path / "scores.json").exists() else None
+
+    def curves(self, stage: str = "") -> list[dict[str, float]]:
+        return read_rows(self.path / stage / METRICS)
+
+    def measurements(self) -> Iterator[tuple[str, float, int]]:
+        """Every number so far, as name, value and step."""
+        for stage in ("", *STAGES):
+            prefix, step = f"{stage}/" if stage else "", 0
+            for row in self.curves(stage):
+                step = int(row.pop("step"))
+                yield from ((prefix + name, value, step) for name, value in row.items())
+            if stage and (self.path / stage).exists():
+                yield from _numbers(f"{prefix}kept", read_json(self.path / stage / "scores.json"), step)
+            elif not stage and (scores := self.scores):
+                yield from _numbers(
+                    scores["split"], {k: v for k, v in scores.items() if k not in ("counts", "by_words")}, step
+                )
+
+    def update(self, **changes: Any) -> None:
+        write_json(self.path / "run.json", self.manifest | changes, indent=1)
+        self.manifest |= changes
+
+    def begin(self, config: Config, provenance: dict[str, Any]) -> None:
+        """Starts one more attempt, perhaps with more epochs."""
+        self.update(finished=False, provenance=[*self.manifest["provenance"], provenance])
+        (self.path / "scores.json").unlink(missing_ok=True)
+        write_json(self.path / "config.json", config.flat(), indent=1)
+        self.config = config
+
+    def adopt(self, name: str, stage: Path) -> None:
+        """Keeps a copy of a stage, so that the run answers without the store it was trained on."""
+
+        def copy(folder: Path) -> None:
+            shutil.copytree(stage, folder, dirs_exist_ok=True)
+
+        build_once(self.path / name, copy)
+
+    def check_parts(self, parts: Parts) -> None:
+        trained, given = self.manifest["parts"], parts.record()
+        for name in sorted({*trained, *given}):
+            if name not in given:
+                part = trained[name]["name"]
+                raise InputError(
+                    f'{self.path} was trained with its own {name}. From Python, pass parts={{"{name}": {part}}}.'
+                )
+            if given[name] != trained.get(name):
+                raise InputError(
+                    f"{self.path} was not trained with this source of {given[name]['name']} as its {name}."
+                )
+
+    def check_resumable(self, store: Store, config: Config, parts: Parts) -> None:
+        remedy = "Give another --out."
+        if store.manifest["fingerprint"] != self.manifest["store"]["fingerprint"]:
+            raise InputError(f"{self.path} was trained on another store than {store.path}. {remedy}")
+        old = self.config.flat()
+        changed = [
+            f"{key} was {old[key]}, not {value}"
+            for key, value in config.flat().items()
+            if old[key] != value and key != "train.epochs"
+        ]
+        if changed:
+            raise InputError(f"{self.path} has another config: {'; '.join(changed)}. {remedy}")
+        progress = read_progress(self.path)
+        if config.train.epochs != self.config.train.epochs and config.train.epochs <= progress.epochs:
+            raise InputError(
+                f"{self.path} has trained {progress.epochs} epochs already. Ask for more, or give another --out."
+            )
+        self.check_parts(parts)
+
+    def check_compatible(self, store: Store, regions: bool) -> None:
+        for kind, remedy in (("vectors", "word vectors"), ("regions", "feature files")):
+            ours, theirs = self.manifest["signatures"][kind], store.manifest["signatures"][kind]
+            if ours != theirs and (regions or kind == "vectors"):
+                raise InputError(
+                    f"{self.path} was trained on {kind} {ours}, and {store.path} has {theirs or 'none'}. "
+                    f"Prepare the store with {remedy} from the same source."
+                )
+
+
+def _numbers(prefix: str, tree: dict[str, Any], step: int) -> Iterator[tuple[str, float, int]]:
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            yield from _numbers(f"{prefix}/{name}", value, step)
+        elif type(value) in (int, float):
+            yield f"{prefix}/{name}", value, step

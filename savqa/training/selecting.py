@@ -1,0 +1,95 @@
+"""Pre-training SuperNode selection on regions matched to annotated objects, and the weights it gives."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from savqa.config import Config
+from savqa.data.scene import SceneGraph, match
+from savqa.data.stage import open_graphs
+from savqa.data.store import Store
+from savqa.data.words import Lexicon
+from savqa.models.layers import Loss
+from savqa.models.sns import SuperNodeSelection, sns_losses, supernode
+from savqa.training.generating import annotated_images
+from savqa.training.loop import Tally, Task
+
+
+class Weighing:
+    """SNS at work on a stage of predicted graphs. `names` are their generator's."""
+
+    def __init__(self, store: Store, config: Config, names: Lexicon, predicted: Path) -> None:
+        self.store, self.config, self.names = store, config, names
+        lexicon, self.graphs = open_graphs(predicted)
+        self.row = names.rows(lexicon.words)
+
+    def model(self) -> SuperNodeSelection:
+        return SuperNodeSelection(self.config.sns, torch.tensor(self.names.vectors), self.store.feature_width)
+
+    @torch.no_grad()
+    def weights(self, model: SuperNodeSelection, image: str, device: torch.device) -> np.ndarray:
+        """[region, K]"""
+        candidates = torch.as_tensor(self.row[self.graphs[image].names], device=device)
+        features = torch.tensor(self.store.regions[image].features, device=device).float()
+        return supernode(*model(candidates, features))[0].cpu().numpy()
+
+
+class Selecting(Task):
+    terms = ("mil", "contrastive", "distance")
+
+    def __init__(self, store: Store, config: Config, names: Lexicon, predicted: Path) -> None:
+        self.config, self.schedule, self.weighing = config, config.sns.train, Weighing(store, config, names, predicted)
+        training, held_out = annotated_images(store, config)
+        self.images = training + held_out
+        self.training, self.held_out = np.split(np.arange(len(self.images)), [len(training)])
+
+    def model(self) -> SuperNodeSelection:
+        return self.weighing.model()
+
+    def losses(
+        self, model: SuperNodeSelection, examples: np.ndarray, step: int, device: torch.device
+    ) -> dict[str, Loss]:
+        names, features, k = [], [], 0
+        for n in examples:
+            matched, candidates, truth = self._matched(n)
+            # Drawn for each image, so that it does not matter which worker has it.
+            rng, k = np.random.default_rng([self.config.seed, step, n]), candidates.shape[1]
+            negatives = sample_negatives(candidates, len(self.weighing.names.words), self.config.sns.negatives, rng)
+            names.append(np.concatenate([truth, candidates, negatives], 1))
+            features.append(self.weighing.store.regions[self.images[n]].features[matched])
+        ids: Tensor = torch.as_tensor(np.concatenate(names), device=device)
+        f, v = model(ids, torch.as_tensor(np.concatenate(features), device=device).float())
+        return sns_losses(f[:, 1 : 1 + k], f[:, 1 + k :], f[:, 0], v, ids[:, 1 : 1 + k] == ids[:, :1])
+
+    def tally(self, model: SuperNodeSelection, examples: np.ndarray, device: torch.device) -> Tally:
+        chosen, named = [], []
+        for n in examples:
+            matched, candidates, truth = self._matched(n)
+            chosen.append(self.weighing.weights(model, self.images[n], device)[matched].argmax(1))
+            named.append(candidates == truth)
+        right, count = np.concatenate(named), sum(map(len, named))
+        return {
+            "accuracy": (right[np.arange(count), np.concatenate(chosen)].sum(), count),
+            "name_recall_1": (right[:, 0].sum(), count),  # what taking the generator's first name gives
+            "name_recall_k": (right.sum(), count),  # the most that SNS can reach
+        }
+
+    def _matched(self, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which regions of an image match an object, their candidates, [region, K], and true names, [region, 1]."""
+        weighing, image = self.weighing, self.images[n]
+        predicted: SceneGraph = weighing.graphs[image]
+        truth = weighing.store.split("train").graphs[image]
+        found = match(predicted.boxes, truth.boxes)
+        matched = found >= 0
+        return matched, weighing.row[predicted.names[matched]], weighing.row[truth.names[found[matched]]]
+
+
+def sample_negatives(candidates: np.ndarray, names: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """For each region, `count` names drawn evenly from those that are not among its candidates."""
+    others = names - candidates.shape[1]
+    drawn = rng.integers(max(others, 1), size=(len(candidates), count if others else 0))
+    for taken in np.sort(candidates, 1).T:
+        drawn += drawn >= taken[:, None]
+    return drawn

@@ -1,0 +1,131 @@
+"""From regions to weighted graphs: generator, predicted graphs, SNS, weights. Each is built once."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from savqa.config import Config
+from savqa.data.scene import SceneGraph
+from savqa.data.stage import code, open_graphs, stage, write_graphs
+from savqa.data.store import Store, share
+from savqa.files import file_digest, write_json
+from savqa.training import checkpoint
+from savqa.training.generating import Generating, annotated_images
+from savqa.training.labelling import Labelling, Labels
+from savqa.training.loop import Fit, Task, measure
+from savqa.training.progress import fit_here
+from savqa.training.selecting import Selecting, Weighing
+
+log = logging.getLogger(__name__)
+SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
+SHARED_CODE = ("training/stages.py", "training/loop.py", "models/layers.py", "data/scene.py")
+CODE = {
+    "generator": ("models/generator.py", "training/generating.py", "training/labelling.py"),
+    "sns": ("models/sns.py", "training/selecting.py"),
+}
+
+
+@dataclass(frozen=True)
+class Stages:
+    store: Store
+    config: Config
+    device: torch.device
+
+    def generator(self, without: Sequence[str] = ()) -> Path:
+        """A generator trained on the annotated training images, less `without`."""
+        training, held_out = annotated_images(self.store, self.config)
+
+        def build(folder: Path) -> None:
+            labels, kept = Labels.collect(self.store, training), sorted(set(training) - set(without))
+            labels.save(folder)
+            log.info("Training the generator%s on %s images.", " of one fold" * bool(without), f"{len(kept):,}")
+            self._train(Generating(self.store, self.config, labels, kept, held_out), folder, fit_here(self.device))
+
+        return stage(self.store, "generator", self._key("generator", without), build, resume=True)
+
+    def graphs(self, split: str, generator: Path) -> Path:
+        """The graphs that `generator` gives the images of a split's questions."""
+        return self._label({generator: self.store.split(split).images})
+
+    def training_graphs(self) -> Path:
+        """Graphs for the training split, each from a generator that never trained on its image.
+
+        A generator's graphs are cleaner on its own images, and a model trained on those would trust them too much.
+        """
+        split, folds = self.store.split("train"), self.config.generator.folds
+        seen = sorted(annotated_images(self.store, self.config)[0], key=lambda image: share(image, "fold"))
+        unseen = sorted({*split.images, *split.graphs} - set(seen))
+        return self._label(
+            {self.generator(): unseen} | {self.generator(seen[n::folds]): seen[n::folds] for n in range(folds)}
+        )
+
+    def sns(self, fit: Fit) -> Path:
+        graphs = self.training_graphs()
+
+        def build(folder: Path) -> None:
+            task = Selecting(self.store, self.config, Labels.load(self.generator()).names, graphs)
+            log.info("Training SNS on %s images.", f"{len(task.training):,}")
+            self._train(task, folder, fit)
+
+        return stage(self.store, "sns", self._key("sns", graphs.name), build, resume=True)
+
+    def weigh(self, graphs: Path, generator: Path, sns: Path) -> Path:
+        """`graphs` with the weights of `model.supernode` in place of the generator's confidences."""
+        mode = self.config.model.supernode
+
+        def build(folder: Path) -> None:
+            lexicon, predicted = open_graphs(graphs)
+            if mode == "sns":
+                weighing = Weighing(self.store, self.config, Labels.load(generator).names, graphs)
+                model = checkpoint.load(sns, weighing.model(), self.device)
+
+            def weighed(image: str, scene: SceneGraph) -> SceneGraph:
+                names = scene.names[:, :1] if mode == "top1" else scene.names
+                even = np.full(names.shape, 1 / names.shape[1], np.float32)
+                weights = weighing.weights(model, image, self.device) if mode == "sns" else even
+                return dataclasses.replace(scene, names=names, confidences=weights)
+
+            write_graphs(folder, lexicon, ((image, weighed(image, scene)) for image, scene in predicted.items()))
+
+        source = file_digest(sns / checkpoint.WEIGHTS) if mode == "sns" else mode
+        return stage(self.store, "weighed", [graphs.name, source, code(*SHARED_CODE, *CODE["sns"])], build)
+
+    def _label(self, work: Mapping[Path, Sequence[str]]) -> Path:
+        """Each generator's graphs for its images. The generators share one list of labels."""
+        regions = self.store.regions
+
+        def build(folder: Path) -> None:
+            labelling = Labelling(self.store, self.config, Labels.load(next(iter(work))))
+            graphs = (
+                (image, labelling.graph(model, regions[image], self.device))
+                for generator, images in work.items()
+                for model in [checkpoint.load(generator, labelling.model(), self.device)]
+                for image in images
+                if image in regions
+            )
+            write_graphs(folder, labelling.lexicon, graphs)
+
+        inputs = [[file_digest(generator / checkpoint.WEIGHTS), images] for generator, images in work.items()]
+        return stage(self.store, "graphs", self._key("generator", inputs), build)
+
+    def _train(self, task: Task, folder: Path, fit: Fit) -> None:
+        fit(task, folder)
+        model = checkpoint.load(folder, task.model(), self.device)
+        groups = {"held_out": task.held_out, "trained_on": task.training[:SAMPLE]}
+        write_json(
+            folder / "scores.json",
+            {name: measure(task, model, rows, self.device) for name, rows in groups.items()},
+            indent=1,
+        )
+        (folder / checkpoint.STATE).unlink()
+
+    def _key(self, section: str, inputs: Any) -> list[Any]:
+        config = self.config
+        settings = [dataclasses.asdict(getattr(config, section)), config.seed, config.held_out, config.precision]
+        return [settings, inputs, code(*SHARED_CODE, *CODE[section])]

@@ -1,0 +1,165 @@
+"""A store to a run."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from savqa import tracking
+from savqa.config import Config, load_config
+from savqa.data.store import Store
+from savqa.errors import InputError
+from savqa.files import PathLike, write_json
+from savqa.models.parts import Parts, UserParts
+from savqa.results import curves, scores
+from savqa.training.answering import Answering, Inputs, answer_list, divide, graphs_used, lacking
+from savqa.training.generating import annotated_images
+from savqa.training.hardware import choose_device
+from savqa.training.loop import Fit
+from savqa.training.progress import fit_here
+from savqa.training.provenance import provenance
+from savqa.training.run import Run
+from savqa.training.stages import Stages
+from savqa.workflows.predict import Answerer, open_store
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    store: Store | PathLike,
+    out: PathLike,
+    *,
+    preset: str = "default",
+    config: Config | PathLike | None = None,
+    set: Mapping[str, Any] | None = None,
+    graphs: str | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    workers: int = 1,
+    address: str | None = None,
+    device: str = "auto",
+    track: bool = True,
+    parts: UserParts = None,
+) -> Run:
+    """Trains SA-VQA and every stage it needs into the folder `out`, or resumes the training there, and scores it.
+
+    `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
+    """
+    store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
+    options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
+    config = config if isinstance(config, Config) else load_config(preset, config)
+    config = settle(
+        config.set(set or {}).set({key: value for key, value in options.items() if value is not None}), store
+    )
+    with ExitStack() as stack:
+        stack.enter_context(_lock(out))
+        run = Run(out) if (out / "run.json").exists() else None
+        if run:
+            run.check_resumable(store, config, own)
+        if run and run.finished and run.config == config:
+            log.info("%s has finished already.", out)
+            stack.enter_context(_mirror(run) if track else nullcontext())
+            return run
+        answers, images = _plan(store, config)
+        fit = stack.enter_context(fitter(workers, device, address))
+        driver = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
+        run = run or Run.create(out, store, config, own, answers, images)
+        run.begin(config, provenance(choose_device(driver), config.precision, workers))
+        stack.enter_context(_mirror(run) if track else nullcontext())
+        task = Answering(Inputs(store, "train", config, own, _predicted_graphs(run, store, driver, fit)))
+        log.info(
+            "Training on %s questions; %s more choose the checkpoint.",
+            f"{len(task.training):,}",
+            f"{len(task.held_out):,}",
+        )
+        fit(task, out)
+        _finish(run, store, driver, parts)
+    return run
+
+
+def settle(config: Config, store: Store) -> Config:
+    """The config with what depends on the store filled in."""
+    if config.graphs == "auto":
+        config = config.set({"graphs": "predicted" if store.regions else "true"})
+    if store.regions:
+        return config
+    streams = [stream for stream in config.model.streams if stream != "visual"]
+    if graphs_used(config) == "predicted" or not streams:
+        wanted = "Predicted graphs need" if streams else "The visual stream needs"
+        raise InputError(f"{wanted} regions, and {store.path} has none. Prepare it with --features.")
+    if "visual" in config.model.streams:
+        log.info("The store has no regions, so the %s stream trains alone.", " and the ".join(streams))
+    return config.set({"model.streams": streams})
+
+
+def fitter(workers: int, device: str, address: str | None = None) -> AbstractContextManager[Fit]:
+    """The loop where it is to run. One worker needs no Ray."""
+    if workers < 1:
+        raise InputError(f"--workers is {workers}; it takes a whole number of at least 1.")
+    if workers == 1 and not address:
+        return nullcontext(fit_here(choose_device(device)))
+    from ray_jobs.train import fit_on_ray
+
+    return fit_on_ray(workers, device, address)
+
+
+def _lock(out: Path) -> AbstractContextManager[Any]:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(out.with_name(f".{out.name}.training")).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another command is training {out}. Wait for it, or give another --out.") from None
+
+
+def _plan(store: Store, config: Config) -> tuple[list[str], dict[str, list[str]]]:
+    """The answer list, and the images that the run's stages will train on and hold out."""
+    split, groups = store.split("train"), divide(store, config)
+    if left_out := len(split) - sum(map(len, groups)):
+        lacks = lacking(split, store, config) | {"an answer": ~split.answered}
+        what = " or ".join(what for what, rows in lacks.items() if rows.any())
+        log.warning(
+            "%s of the %s training questions lack %s, and are left out.", f"{left_out:,}", f"{len(split):,}", what
+        )
+    annotated = annotated_images(store, config) if graphs_used(config) == "predicted" else ([], [])
+    images = {
+        name: sorted({*more, *(split.images[n] for n in np.unique(split.image[rows]))})
+        for name, rows, more in zip(("trained_on", "held_out"), groups, annotated, strict=True)
+    }
+    return answer_list(split, groups[0]), images
+
+
+def _predicted_graphs(run: Run, store: Store, device: str, fit: Fit) -> Path | None:
+    if graphs_used(run.config) != "predicted":
+        return None
+    stages = Stages(store, run.config, choose_device(device))
+    run.adopt("generator", stages.generator())
+    if run.config.model.supernode == "sns":
+        run.adopt("sns", stages.sns(fit))
+    return stages.weigh(stages.training_graphs(), run.path / "generator", run.path / "sns")
+
+
+def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
+    (run.path / "figures").mkdir(exist_ok=True)
+    curves.training_curves(run.curves()).savefig(run.path / "figures" / "curves.png")
+    try:
+        result = Answerer(run, store, device=device, parts=parts).scores()
+    except InputError as error:
+        log.warning("The run is not scored. %s", error)
+    else:
+        write_json(run.path / "scores.json", result, indent=1)
+        curves.accuracy_by_type(result).savefig(run.path / "figures" / "accuracy.png")
+        log.info("%s", scores.headline(result))
+    run.update(finished=True)
+
+
+def _mirror(run: Run) -> AbstractContextManager[None]:
+    params, manifest = run.config.flat(), run.manifest
+    # MLflow's parameters cannot change, and a resumed run's epochs can.
+    tags = {"train.epochs": params.pop("train.epochs"), **manifest["provenance"][-1]}
+    params |= {f"store.{key}": value for key, value in manifest["store"].items()}
+    params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
+    return tracking.mirrored(run.path, manifest["id"], params, tags, run.measurements)
