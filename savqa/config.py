@@ -150,6 +150,19 @@ def paper_small() -> Config:
     )
 
 
+def demo() -> Config:
+    """For the made-up scenes, which have few words and few objects."""
+    stage = {"width": 64, "dropout": 0.1, "train": {"epochs": 3, "batch": 16, "learning_rate": 3e-3}}
+    return paper_small().set(
+        {
+            "model": {"width": 64, "feed_forward": 128, "grid": 4, "dropout": 0.0},
+            "train": {"epochs": 12, "batch": 64, "learning_rate": 2e-3, "warmup": 50},
+            "generator": stage | {"attributes": 6, "edges": 8},
+            "sns": stage,
+        }
+    )
+
+
 def tiny() -> Config:
     """Seconds of training, for tests."""
     stage = {"width": 32, "train.epochs": 2}
@@ -163,7 +176,7 @@ def tiny() -> Config:
     )
 
 
-PRESETS = {"default": paper_small, "paper": paper, "paper-small": paper_small, "tiny": tiny}
+PRESETS = {"default": paper_small, "paper": paper, "paper-small": paper_small, "demo": demo, "tiny": tiny}
 
 
 def load_config(preset: str = "default", file: PathLike | None = None) -> Config:

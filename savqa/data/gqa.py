@@ -13,6 +13,7 @@ from savqa.metrics import Choices, Question
 
 SPLITS = ("train", "val", "testdev", "test", "challenge")
 FOLDERS = (".", "questions", "questions1.2", "sceneGraphs")  # where the official archives get unpacked
+MADE_UP = "MADE_UP.txt"  # marks a folder that the demo drew
 T = TypeVar("T")
 
 
@@ -28,7 +29,7 @@ def read_questions(path: PathLike) -> list[Question]:
 
 
 def read_graphs(path: PathLike, vocabulary: Vocabulary) -> Iterator[tuple[str, SceneGraph]]:
-    return _entries(path, "image", lambda _, entry: _graph(entry, vocabulary))
+    return _entries(path, "image", lambda _, entry: scene_graph(entry, vocabulary))
 
 
 def read_choices(path: PathLike) -> Choices:
@@ -113,7 +114,7 @@ def _steps(program: list[dict[str, Any]]) -> int:
     return sum(not any(free in line for free in ("exist", "query: name", "choose name")) for line in lines)
 
 
-def _graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
+def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
     objects = entry["objects"] or {}
     if len(objects) > MAX_OBJECTS:
         raise ValueError(f"it has {len(objects)} objects, and the limit is {MAX_OBJECTS}")

@@ -41,7 +41,8 @@ class Parts:
         return cls(**(parts or {}))
 
     def attend(self, config: Model) -> Attend:
-        return self.attention(config) if inspect.isclass(self.attention) else self.attention
+        own: Any = self.attention
+        return self.attention(config) if inspect.isclass(own) else own
 
     def record(self) -> dict[str, dict[str, str]]:
         """The name and source hash of each part that is the user's own."""

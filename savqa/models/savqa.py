@@ -28,10 +28,8 @@ class SAVQA(nn.Module):
         if "visual" in config.streams:
             self.regions = nn.Linear(feature_width, width)
         self.transformers = nn.ModuleList(Transformer(config, lambda: parts.attend(config)) for _ in config.streams)
-        self.heads = nn.ModuleDict(
-            (name, parts.head(width * (len(config.streams) if name == "fused" else 1), answers, config))
-            for name in head_names(config)
-        )
+        inputs = {name: width * len(config.streams) if name == "fused" else width for name in head_names(config)}
+        self.heads = nn.ModuleDict({name: parts.head(size, answers, config) for name, size in inputs.items()})
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's logits, [question, answer]."""

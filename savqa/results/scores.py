@@ -22,12 +22,23 @@ def headline(scores: dict[str, Any]) -> str:
 def describe(scores: dict[str, Any]) -> str:
     """The headline, then each sub-score with its own count."""
     rows = [(name, scores[name], scores["counts"][name]) for name in FIGURES]
-    for table in TABLES:
-        name, counts = table.removeprefix("by_"), scores["counts"][table]
-        rows += [(f"{name}: {key}", value, counts[key]) for key, value in (scores[table] or {}).items()] or [
+    for group in TABLES:
+        name, counts = group.removeprefix("by_"), scores["counts"][group]
+        rows += [(f"{name}: {key}", value, counts[key]) for key, value in (scores[group] or {}).items()] or [
             (name, None, 0)
         ]
     lines = [f"  {name:<22}{value:>7.2f}  {count:>9,} questions" for name, value, count in rows if value is not None]
     if missing := [name for name, value, _ in rows if value is None]:
         lines.append(f"  Unavailable from these files: {', '.join(missing)}.")
     return "\n".join([headline(scores), *lines])
+
+
+def table(columns: dict[str, dict[str, float]]) -> str:
+    """Named columns of named numbers."""
+    rows = dict.fromkeys(name for column in columns.values() for name in column)
+    lines = [["", *columns]] + [[name, *(_number(column.get(name)) for column in columns.values())] for name in rows]
+    return "\n".join(f"{line[0]:<20}" + "".join(f"{cell:>12}" for cell in line[1:]) for line in lines)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.1f}"

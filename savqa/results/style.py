@@ -6,13 +6,14 @@ from typing import Any, ParamSpec
 
 import matplotlib
 import seaborn as sns
+from cycler import cycler
 from matplotlib.figure import Figure
 
 P = ParamSpec("P")
 PALETTE = sns.color_palette("colorblind")
 STYLE = {
     **sns.axes_style("ticks"),
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,

@@ -72,6 +72,16 @@ class Inputs:
             regions[image].features if seen else np.zeros((0, self.store.feature_width), np.float16),
         )
 
+    def labelled_graphs(self, row: int) -> dict[str, tuple[list[str], np.ndarray]]:
+        """An example's graphs for drawing: node labels and adjacency matrices."""
+        example, words, grid = self.example(row), self.lexicon.words, self.config.model.grid
+        graphs = {
+            "semantic": (example.semantic.labels(words, grid), example.semantic.adjacency),
+            "visual": ([f"v{n}" for n in range(len(example.features))], example.image_graph("visual")),
+            "question": (example.question.labels(words, grid), example.question.adjacency),
+        }
+        return {name: graph for name, graph in graphs.items() if graph[0]}
+
     def batch(self, rows: Sequence[int] | np.ndarray, device: torch.device) -> Batch:
         return collate([self.example(row) for row in rows], self.lexicon.vectors, self.config.model, device)
 

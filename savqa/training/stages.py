@@ -58,12 +58,13 @@ class Stages:
 
         A generator's graphs are cleaner on its own images, and a model trained on those would trust them too much.
         """
-        split, folds = self.store.split("train"), self.config.generator.folds
-        seen = sorted(annotated_images(self.store, self.config)[0], key=lambda image: share(image, "fold"))
-        unseen = sorted({*split.images, *split.graphs} - set(seen))
-        return self._label(
-            {self.generator(): unseen} | {self.generator(seen[n::folds]): seen[n::folds] for n in range(folds)}
-        )
+        split, folds = self.store.split("train"), self.folds()
+        unseen = sorted({*split.images, *split.graphs}.difference(*folds))
+        return self._label({self.generator(): unseen} | {self.generator(without=fold): fold for fold in folds})
+
+    def folds(self) -> list[list[str]]:
+        images = sorted(annotated_images(self.store, self.config)[0], key=lambda image: share(image, "fold"))
+        return [images[n :: self.config.generator.folds] for n in range(self.config.generator.folds)]
 
     def sns(self, fit: Fit) -> Path:
         graphs = self.training_graphs()

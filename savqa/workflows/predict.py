@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from savqa.config import Config
+from savqa.config import Config, Stream
 from savqa.data import gqa
 from savqa.data.store import Split, Store
 from savqa.errors import InputError
@@ -18,6 +18,7 @@ from savqa.models.parts import Parts, UserParts
 from savqa.models.savqa import late_fusion
 from savqa.training import checkpoint
 from savqa.training.answering import Inputs, complete, graphs_used, lacking, uses_regions
+from savqa.training.attending import AttentionMap, attention_map
 from savqa.training.hardware import autocast, choose_device
 from savqa.training.run import Run
 from savqa.training.stages import Stages
@@ -73,6 +74,10 @@ class Answerer:
                 logits = self.model(self.inputs.batch(rows[start : start + BATCH], self.device))
                 chosen += late_fusion(logits).argmax(1).tolist()
         return [self.run.answers[n] for n in chosen]
+
+    def attention(self, row: int, stream: Stream | None = None) -> AttentionMap:
+        """Fig. 5 for one question; by default, of the first stream."""
+        return attention_map(self.model, self.inputs, self.run.answers, row, stream or self.config.model.streams[0])
 
     def predictions(self) -> dict[str, str]:
         return dict(zip(self.split.table.keys, self.answer(range(len(self.split))), strict=True))

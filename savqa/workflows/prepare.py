@@ -20,7 +20,6 @@ from savqa.metrics import Question
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-MADE_UP = "MADE_UP.txt"  # marks a folder that the demo drew
 
 
 def prepare(
@@ -79,7 +78,7 @@ def prepare(
             {"vectors": source, "regions": regions.signature if regions else None},
             dataset=dataset,
             name=folder.name,
-            made_up=(folder / MADE_UP).exists(),
+            made_up=(folder / gqa.MADE_UP).exists(),
             photos=str(folder / "images"),
         )
 

@@ -1,0 +1,132 @@
+"""Figures of examples: photos, graphs, masks, SuperNodes and attention."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from savqa.data.scene import SceneGraph
+from savqa.data.store import Store
+from savqa.graphs.masks import Masks
+from savqa.results.style import PALETTE, panels, styled
+from savqa.training.attending import AttentionMap
+
+Labelled = tuple[Sequence[str], np.ndarray]  # node labels and their adjacency matrix
+MOST_BOXES = 8  # drawn on a photo, so that the labels stay legible
+MOST_TICKS = 45
+
+
+@styled
+def examples(store: Store, split: str, count: int = 3) -> Figure:
+    """Images with their largest annotated objects and one question each."""
+    data = store.split(split)
+    rows = np.unique(data.image, return_index=True)[1]
+    questions = [
+        data.question(row)
+        for row in sorted(rows, key=lambda row: data.images[data.image[row]] not in data.graphs)[:count]
+    ]
+    figure, axes = panels(1, len(questions), 10, 3.6)
+    for ax, q in zip(axes, questions, strict=True):
+        scene = data.graphs.get(q.image) or SceneGraph.annotated([])
+        largest = np.argsort(-(scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(1))[:MOST_BOXES]
+        _photo(ax, store.photo(q.image), scene.boxes[largest], [scene.name(n) for n in largest])
+        ax.set_title(f"{fill(q.text, 38)}\n{', '.join(answer for answer, _ in q.answers)}", fontsize=9)
+    return figure
+
+
+@styled
+def graphs(named: Mapping[str, Labelled]) -> Figure:
+    """Fig. 3: each graph above its adjacency matrix."""
+    figure, axes = panels(2, len(named), 5 * len(named) if len(named) < 3 else 13, 9)
+    for (title, (labels, adjacency)), top, bottom in zip(named.items(), axes, axes[len(named) :], strict=False):
+        graph = nx.from_numpy_array(adjacency & ~np.eye(len(labels), dtype=bool))
+        places = nx.forceatlas2_layout(graph, seed=0, gravity=3, max_iter=300) if len(labels) > 1 else {0: (0, 0)}
+        if labels:
+            nx.draw_networkx_edges(graph, places, ax=top, edge_color="0.75", node_size=0)
+        for n, label in enumerate(labels):
+            box = {"boxstyle": "round,pad=0.2", "facecolor": "#dcebf7", "edgecolor": "none"}
+            top.text(*places[n], label, ha="center", va="center", fontsize=8, bbox=box)
+        top.update_datalim(list(places.values()))
+        top.autoscale_view()
+        top.set_title(title)
+        top.axis("off")
+        _matrix(bottom, adjacency, labels, labels, "Greens", vmax=1.4)
+    return figure
+
+
+@styled
+def masks(stages: Masks, image: Sequence[str], question: Sequence[str]) -> Figure:
+    """Fig. 4 (c): G in each stage. A row attends to the columns that are filled in."""
+    labels = [*image, *question]
+    figure, axes = panels(1, 3, 13, 4.8)
+    for ax, mask, title in zip(axes, stages, ("1. Question", "2. Cross-modality", "3. All four regions"), strict=True):
+        _matrix(ax, np.pad(mask, (len(labels) - len(mask), 0)), labels, labels, "Greens", vmax=1.4)
+        ax.axhline(len(image) - 0.5, color="black", linewidth=0.8)
+        ax.axvline(len(image) - 0.5, color="black", linewidth=0.8)
+        ax.set_title(title)
+    return figure
+
+
+@styled
+def supernodes(photo: Path | None, scene: SceneGraph, truths: Mapping[int, str]) -> Figure:
+    """The weights of some regions' candidate names. `truths` gives those regions and their annotated names."""
+    figure, axes = panels(1, 1 + len(truths), 4 + 2.3 * len(truths), 3, width_ratios=[3] + [1] * len(truths))
+    _photo(axes[0], photo, scene.boxes[list(truths)], [str(n) for n in truths])
+    for ax, color, (n, truth) in zip(axes[1:], PALETTE, truths.items(), strict=False):
+        ax.barh([scene.words[name] for name in scene.names[n]], scene.confidences[n], color=color)
+        ax.set(title=f"{n}: {truth}", xlim=(0, 1), xlabel="weight")
+        ax.invert_yaxis()
+    return figure
+
+
+@styled
+def attention(maps: Sequence[AttentionMap], top: int = 3, most: int = 12) -> Figure:
+    """Fig. 5: for each question, the boxes that its words attend to most, and the weights of the `most` strongest."""
+    figure, axes = panels(len(maps), 2, 10, 3.5 * len(maps))
+    for found, left, right in zip(maps, axes[::2], axes[1::2], strict=True):
+        order = np.argsort(-found.weights.sum(1), kind="stable")[:most]
+        _photo(left, found.photo, found.boxes[order[:top]], [found.labels[n] for n in order[:top]])
+        left.set_title(
+            f"{fill(found.question, 55)}\npredicted: {found.prediction}; annotated: {found.answer}", fontsize=9
+        )
+        image = _matrix(
+            right, found.weights[order], [found.labels[n] for n in order], found.words, "magma", aspect="auto"
+        )
+        figure.colorbar(image, label=f"attention, {found.stream} stream")
+    return figure
+
+
+def _photo(ax: Axes, path: Path | None, boxes: np.ndarray, labels: Sequence[str]) -> None:
+    """Boxes on their photo, or on a blank where the data came without photos."""
+    photo = Image.open(path).convert("RGB") if path else Image.new("RGB", (400, 300), "whitesmoke")
+    ax.imshow(photo, extent=(0, 1, 1, 0), aspect=photo.height / photo.width)
+    taken: list[tuple[float, float]] = []
+    for (left, top, right, bottom), label, color in zip(boxes, labels, PALETTE, strict=False):
+        ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor=color, linewidth=1.8))
+        y = max(top, 0.06)
+        while any(abs(left - a) < 0.22 and abs(y - b) < 0.06 for a, b in taken):
+            y += 0.02
+        taken.append((left, y))
+        box = {"facecolor": color, "edgecolor": "none", "pad": 1}
+        ax.text(left, y, label, fontsize=8, color="white", va="bottom", bbox=box, in_layout=False)
+    ax.axis("off")
+
+
+def _matrix(
+    ax: Axes, values: np.ndarray, rows: Sequence[str], columns: Sequence[str], colors: Any, **options: Any
+) -> AxesImage:
+    image = ax.imshow(values, cmap=colors, vmin=0, interpolation="nearest", **options)
+    for axis, labels, rotation in ((ax.yaxis, rows, 0), (ax.xaxis, columns, 90)):
+        if len(labels) <= MOST_TICKS:
+            axis.set_ticks(range(len(labels)), labels, rotation=rotation, fontsize=8 if len(labels) < 25 else 6)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return image

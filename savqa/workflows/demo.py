@@ -1,0 +1,80 @@
+"""Every notebook, executed, as one report."""
+
+import logging
+import os
+import sys
+import time
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import papermill
+import torch
+
+from savqa.config import load_config
+from savqa.data.store import Store
+from savqa.errors import InputError
+from savqa.files import PathLike
+from savqa.results.report import write_report
+from savqa.training.hardware import choose_device
+from savqa.workflows.lab import made_up_store
+
+log = logging.getLogger(__name__)
+
+
+def demo(
+    out: PathLike = "savqa-demo",
+    *,
+    store: PathLike | None = None,
+    preset: str | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+) -> Path:
+    """Runs the notebooks on `store`, or on scenes that it draws, and returns the report. Finished work is reused."""
+    out = Path(out).resolve()
+    load_config(preset or "default")
+    on_gpu = choose_device(device).type == "cuda"
+    if workers is None:
+        workers = min(2, torch.cuda.device_count() if on_gpu else os.cpu_count() or 1)
+    if not store:
+        log.info("Drawing made-up scenes in %s", out)
+    data = Store(store) if store else made_up_store(out)
+    parameters = {
+        "store": store and str(data.path),
+        "out": str(out),
+        "preset": preset,
+        "workers": workers,
+        "device": device,
+    }
+    sources, executed = notebooks(), []
+    for n, source in enumerate(sources, 1):
+        log.info("[%d/%d] %s", n, len(sources), source.name)
+        began = time.monotonic()
+        executed.append(execute(source, out / "notebooks" / source.name, **parameters))
+        log.info("      done in %.0f s", time.monotonic() - began)
+    name = data.manifest["name"]
+    note = (
+        "The scenes and questions here are made up. Their scores show that the parts work, and say nothing about GQA."
+        if data.manifest["made_up"]
+        else f"Every score here was measured on {name}, except where it is marked as the paper's."
+    )
+    write_report(out / "report.html", executed, f"SA-VQA on {name}", note)
+    return out / "report.html"
+
+
+def notebooks() -> list[Path]:
+    return sorted(Path(str(path)) for path in files("savqa.notebooks").iterdir() if path.name.endswith(".ipynb"))
+
+
+def execute(source: Path, target: Path, **parameters: Any) -> Path:
+    """Executes one notebook, passing on its progress lines."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        papermill.execute_notebook(
+            source, target, parameters, progress_bar=False, log_output=False, stderr_file=sys.stderr
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == InputError.__name__:
+            raise InputError(error.evalue) from None
+        raise
+    return target

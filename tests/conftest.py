@@ -1,0 +1,50 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import savqa
+from savqa.data.made_up.dataset import write_dataset
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment():
+    """Tests never reach a server, cluster or cache that the user has named."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS", "SAVQA_STAGES"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "scenes"
+    write_dataset(folder, {"train": 80, "val": 25, "testdev": 10})
+    return folder
+
+
+@pytest.fixture
+def files(scenes, tmp_path):
+    """A copy of the scenes that a test may spoil."""
+    return shutil.copytree(scenes, tmp_path / "files", ignore=shutil.ignore_patterns("images"))
+
+
+@pytest.fixture(scope="session")
+def store(scenes):
+    return savqa.prepare("gqa", scenes, scenes.with_name("store"))
+
+
+@pytest.fixture(scope="session")
+def run(store, tmp_path_factory):
+    """On predicted graphs, and trained long enough for its answers to depend on them."""
+    return savqa.train(
+        store, tmp_path_factory.mktemp("runs") / "run", preset="tiny", epochs=12, device="cpu", track=False
+    )
+
+
+@pytest.fixture(scope="session")
+def real():
+    if not os.environ.get("SAVQA_DATA"):
+        pytest.skip("SAVQA_DATA does not name a folder of real GQA samples")
+    return Path(os.environ["SAVQA_DATA"])

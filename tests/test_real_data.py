@@ -1,0 +1,56 @@
+"""On real GQA samples, in the folder that SAVQA_DATA names."""
+
+import json
+import shutil
+
+import pytest
+from helpers import editing, train
+
+import savqa
+
+
+def test_score_reproduces_the_official_script(real):
+    folder = real / "scoring"
+    expected = json.loads((folder / "expected.json").read_text())["gqa"]
+    found = savqa.score("gqa", folder / "gqa_questions.json", folder / "gqa_predictions.json")
+    assert {key: found[key] for key in expected} == expected
+
+
+@pytest.fixture(scope="module")
+def photos(real, tmp_path_factory):
+    """gqa-photos with only the training questions that have graphs, which is enough and far quicker."""
+    folder = tmp_path_factory.mktemp("photos") / "files"
+    shutil.copytree(real / "gqa-photos", folder, ignore=shutil.ignore_patterns("images", "*.tsv", "testdev*"))
+    graphs = json.loads((folder / "train_sceneGraphs.json").read_text())
+    with editing(folder / "train_balanced_questions.json") as questions:
+        for key in [key for key, q in questions.items() if q["imageId"] not in graphs]:
+            del questions[key]
+    return folder
+
+
+def test_deleting_vals_graphs_and_answers_changes_no_prediction(real, photos, tmp_path):
+    features = [real / "gqa-photos" / "obj36.tsv"]
+    whole = savqa.prepare("gqa", photos, tmp_path / "whole", features=features)
+    (photos / "val_sceneGraphs.json").unlink()
+    with editing(photos / "val_balanced_questions.json") as questions:
+        questions.update({key: {"imageId": q["imageId"], "question": q["question"]} for key, q in questions.items()})
+    bare = savqa.prepare("gqa", photos, tmp_path / "bare", features=features)
+    assert (len(whole.split("val").graphs), len(bare.split("val").graphs)) == (60, 0)
+
+    run, again = (
+        train(store, tmp_path / f"run-{store.path.name}", epochs=4, set={"train.batch": 16}) for store in (whole, bare)
+    )
+    expected = savqa.predict(run, whole, "val")
+    assert len(expected) == 174
+    assert len(set(expected.values())) > 1
+    assert savqa.predict(run, bare, "val") == savqa.predict(again, bare, "val") == expected
+    # Nor did they reach any stage of the training.
+    for weights in ("model.safetensors", "generator/model.safetensors", "sns/model.safetensors"):
+        assert (run.path / weights).read_bytes() == (again.path / weights).read_bytes()
+
+
+def test_true_graphs_train_and_score(real, tmp_path):
+    store = savqa.prepare("gqa", real / "gqa-graphs", tmp_path / "store", max_images=541)
+    scores = train(store, tmp_path / "run", epochs=6).scores
+    assert (scores["split"], scores["graphs"], scores["questions"], scores["open"]) == ("val", "true", 1212, None)
+    assert scores["accuracy"] > scores["most_frequent_answer"]
