@@ -40,6 +40,7 @@ class Model:
     grid: int = 64  # a corner node is one cell of a grid x grid
     dropout: float = bounded(0.5, below=1)  # on embeddings and heads
     label_smoothing: float = bounded(0.1, below=1)
+    answer_start: float = 0.0  # above 0, an answer's output weights start as its word vector, at this length
     guided: bool = True  # Exp. 4 turns it off
     supernode: Literal["sns", "even", "top1"] = "sns"  # Exp. 8, 7 and 6
 
@@ -142,6 +143,7 @@ def paper_small() -> Config:
             "model": {"width": 128, "heads": 4, "feed_forward": 256, "blocks_per_stage": 1, "decoder_blocks": 1},
             "model.grid": 8,
             "model.dropout": 0.1,
+            "model.answer_start": 4.0,
             "train": {"epochs": 14, "learning_rate": 1e-3, "warmup": 200, "decay": True, "weight_decay": 0.05},
             "train.clip": 1.0,
             "generator": stage,

@@ -128,7 +128,7 @@ def test_own_parts_are_used_recorded_and_asked_for_again(store, tmp_path):
     assert (answerer.model.transformers[0].stages[1][0].attention.attend.heat != 1).all()
     assert isinstance(answerer.model.heads["fused"], nn.Linear)
     assert answerer.inputs.example(0).semantic.adjacency.sum(1).max() == 1
-    with pytest.raises(savqa.InputError, match='parts={"attention": Tempered}'):
+    with pytest.raises(savqa.InputError, match=r'parts=\{"attention": Tempered\}'):
         savqa.evaluate(run, store)
     with pytest.raises(savqa.InputError, match="this source of unlinked as its head"):
         savqa.evaluate(run, store, parts=parts | {"head": unlinked})

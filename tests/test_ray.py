@@ -97,6 +97,7 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
     for stage in ("", "sns"):
         for ours, theirs in zip(three.curves(stage), one.curves(stage), strict=True):
             assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=1e-3)
+    assert 6 * len(three.images["trained_on"]) % 215 == 2
     held_out = 6 * len(three.images["held_out"])
     scored = [len(path.read_text()) for path in notes.iterdir() if path.name != str(os.getpid())]
     assert len(scored) == 3

@@ -116,7 +116,10 @@ class Answering(Task):
         self.column = {answer: n for n, answer in enumerate(self.answers)}
 
     def model(self) -> SAVQA:
-        return self.inputs.model(len(self.answers))
+        model = self.inputs.model(len(self.answers))
+        if self.config.model.answer_start:
+            model.start_answers_at(torch.tensor(self.inputs.lexicon.only(self.answers).vectors))
+        return model
 
     def losses(self, model: SAVQA, examples: np.ndarray, step: int, device: torch.device) -> dict[str, Loss]:
         credit = self._credit(examples).to(device)

@@ -58,6 +58,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
     steps = schedule.epochs * steps_per_epoch
     torch.manual_seed(task.config.seed)
     model = task.model().to(device)
+    team.align(model)
     optimiser = make_optimiser(model, schedule)
     restored = checkpoint.restore(folder, model, optimiser)
     progress = restored or Progress()

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class Team:
@@ -25,6 +25,11 @@ class Team:
             gradients = list(total.split([p.numel() for p in parameters]))
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient.view_as(parameter)
+
+    def align(self, model: nn.Module) -> None:
+        """Gives every worker the first one's weights: on unlike machines, one seed need not give the same."""
+        for value in model.state_dict().values() if self.size > 1 else ():
+            dist.broadcast(value, 0)
 
     def gather(self, value: Any) -> list[Any]:
         values = [value] * self.size
