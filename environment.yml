@@ -19,6 +19,7 @@ dependencies:
   - pillow
   - jupyterlab=4.6
   - papermill=2.7
+  - ipywidgets=8
   - mistune=3
   - pytest=9
   - ruff=0.16

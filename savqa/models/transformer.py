@@ -45,10 +45,8 @@ class Transformer(nn.Module):
 
     def forward(self, image: Tensor, question: Tensor, sequences: Sequences) -> Tensor:
         """Packed image and question tokens, each [token, width], to [sequence, width]."""
-        last = POSITIONS - 1
-        places = torch.cat(
-            [sequences.image_positions.clamp(max=last), POSITIONS + sequences.question_positions.clamp(max=last)]
-        )
+        places = torch.cat([sequences.image_positions, sequences.question_positions]).clamp(max=POSITIONS - 1)
+        places[len(image) :] += POSITIONS
         x = self.dropout(torch.cat([image, question]) + self.positions.index_select(0, places))
         for stage, layout in zip(self.stages, sequences.stages, strict=True):
             active = F.pad(x[layout.skip :], (0, 0, 0, layout.filler))

@@ -128,7 +128,7 @@ class Answering(Task):
 
     def tally(self, model: SAVQA, examples: np.ndarray, device: torch.device) -> Tally:
         logits, credit = model(self.inputs.batch(examples, device)), self._credit(examples).to(device)
-        scores = {"accuracy": late_fusion(logits)} | {f"accuracy/{name}": x for name, x in logits.items()}
+        scores = {f"accuracy/{name}": x for name, x in logits.items()} | {"accuracy": late_fusion(logits)}
         return {name: (credit.gather(1, x.argmax(1, True)).sum().item(), len(examples)) for name, x in scores.items()}
 
     def _credit(self, rows: np.ndarray) -> torch.Tensor:

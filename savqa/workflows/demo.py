@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import tempfile
 import time
 from importlib.resources import files
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 
 import papermill
 import torch
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
 
 from savqa.config import load_config
 from savqa.data.store import Store
@@ -69,12 +72,22 @@ def notebooks() -> list[Path]:
 def execute(source: Path, target: Path, **parameters: Any) -> Path:
     """Executes one notebook, passing on its progress lines."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        papermill.execute_notebook(
-            source, target, parameters, progress_bar=False, log_output=False, stderr_file=sys.stderr
-        )
-    except papermill.PapermillExecutionError as error:
-        if error.ename == InputError.__name__:
-            raise InputError(error.evalue) from None
-        raise
+    # Not under TMPDIR, which can be too long for a socket.
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+
+        class Kernels(AsyncKernelManager):
+            """This interpreter, whatever kernels the user has installed, behind private sockets and no port."""
+
+            def __init__(self, **options: Any) -> None:
+                specs = KernelSpecManager(kernel_dirs=[])
+                super().__init__(**options, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
+
+        try:
+            papermill.execute_notebook(
+                source, target, parameters, progress_bar=False, stderr_file=sys.stderr, kernel_manager_class=Kernels
+            )
+        except papermill.PapermillExecutionError as error:
+            if error.ename == InputError.__name__:
+                raise InputError(error.evalue) from None
+            raise
     return target

@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections.abc import Collection
 from pathlib import Path
+from textwrap import dedent
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -97,7 +98,7 @@ def made_up_store(out: Path) -> Store:
 
 def show(*code: Any) -> None:
     """Displays the source of functions and classes: the code that runs, not a copy."""
-    source = "\n\n".join(inspect.getsource(part) for part in code)
+    source = "\n\n".join(dedent(inspect.getsource(part)) for part in code)
     display(
         {"text/html": Code(source, language="python")._repr_html_(), "text/x-python": source, "text/plain": source},
         raw=True,
