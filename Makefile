@@ -1,4 +1,4 @@
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)) $(MAMBA_EXE) $(CONDA_EXE))
 ENV := $(CURDIR)/.env
 BIN := .env/bin
 
@@ -21,7 +21,7 @@ env: .env/.installed
 .env/.solved: environment.yml
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: https://conda-forge.org/download/"; exit 1; }
 	rm -rf .env
-	"$(CONDA)" env create --yes --prefix "$(ENV)" --file environment.yml
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env create --prefix "$(ENV)" --file environment.yml
 	touch $@
 
 .env/.installed: .env/.solved pyproject.toml

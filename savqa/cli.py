@@ -147,6 +147,7 @@ def _show(scores: dict[str, Any], as_json: bool) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, OSError) as error:

@@ -144,7 +144,7 @@ def paper_small() -> Config:
             "model.grid": 8,
             "model.dropout": 0.1,
             "model.answer_start": 4.0,
-            "train": {"epochs": 14, "learning_rate": 1e-3, "warmup": 200, "decay": True, "weight_decay": 0.05},
+            "train": {"epochs": 8, "learning_rate": 1e-3, "warmup": 200, "decay": True, "weight_decay": 0.05},
             "train.clip": 1.0,
             "generator": stage,
             "sns": stage,

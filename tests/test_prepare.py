@@ -43,8 +43,8 @@ def test_a_question_is_one_dependency_tree(files, tmp_path):
 def test_the_quirks_of_real_graphs_are_read():
     relations = [{"name": name, "object": to} for name, to in (("on", 2), ("on", "2"), ("near", "2"), ("on", "gone"))]
     objects = {
-        "1": {"name": "cup", "x": -5, "y": 0, "w": 200, "h": 0, "attributes": ["red", "red"], "relations": relations},
         "2": {"name": "table", "x": 50, "y": 25, "w": 25, "h": 25},
+        "1": {"name": "cup", "x": -5, "y": 0, "w": 200, "h": 0, "attributes": ["red", "red "], "relations": relations},
     }
     scene = gqa.scene_graph({"width": 100, "height": 50, "objects": objects}, Vocabulary())
     assert scene.boxes.tolist() == [[0, 0, 1, 0], [0.5, 0.5, 0.75, 1]]
@@ -104,7 +104,11 @@ def change(key, **fields):
         ("val_balanced_questions.json", change("val1-0", question="a " * 600), "the limit is 1,000"),
         ("train_sceneGraphs.json", cut, "not valid JSON"),
         ("train_sceneGraphs.json", change("train2", width=0), "image train2"),
-        ("train_sceneGraphs.json", change("train2", objects=dict.fromkeys(range(501), 0)), "the limit is 500"),
+        (
+            "train_sceneGraphs.json",
+            change("train2", objects=dict.fromkeys(map(str, range(501)), 0)),
+            "the limit is 500",
+        ),
         ("obj36.tsv", cut, "row 115"),
         ("obj36.tsv", lambda path: path.write_text("1\t2\t3\n"), "row 1.*3 columns"),
         ("obj36.tsv", lambda path: path.write_text(""), "No image id"),

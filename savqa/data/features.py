@@ -39,7 +39,7 @@ class FeatureFiles:
                     if line.isspace():
                         continue
                     try:
-                        fields = line.rstrip(b"\r\n").split(b"\t")
+                        fields = line.rstrip().split(b"\t")
                         if len(fields) != 10:
                             raise ValueError(f"it has {len(fields)} columns, not LXMERT's 10 ({COLUMNS})")
                         image = fields[0].decode("utf-8-sig")
@@ -52,7 +52,7 @@ class FeatureFiles:
 
     def _regions(self, fields: list[bytes]) -> Regions:
         height, width, count = float(fields[1]), float(fields[2]), int(fields[7])
-        if not (height > 0 and width > 0 and 0 < count <= MAX_OBJECTS):
+        if not (0 < height < np.inf and 0 < width < np.inf and 0 < count <= MAX_OBJECTS):
             raise ValueError(f"{count} regions (the limit is {MAX_OBJECTS}) in an image of {width} by {height}")
 
         def column(n: int, dtype: str, size: int) -> np.ndarray:

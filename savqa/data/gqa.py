@@ -21,6 +21,11 @@ def find(folder: Path, name: str) -> Path | None:
     return next((path for inner in FOLDERS if (path := folder / inner / name).is_file()), None)
 
 
+def feature_files(folder: Path) -> list[Path]:
+    """obj36.tsv, or LXMERT's vg_gqa_obj36.tsv and gqa_testdev_obj36.tsv, but not the ._ twins that macOS leaves."""
+    return sorted(path for path in folder.glob("*obj36.tsv") if not path.name.startswith("."))
+
+
 def read_questions(path: PathLike) -> list[Question]:
     questions = [question for _, question in _entries(path, "question", _question)]
     if not questions:
@@ -77,6 +82,12 @@ def _text(value: Any) -> str:
     return value
 
 
+def _label(value: Any) -> str:
+    if not _text(value).strip():
+        raise ValueError("a label is empty")
+    return " ".join(value.split())
+
+
 def _id(value: Any) -> str:
     return str(value) if type(value) is int else _text(value)
 
@@ -115,11 +126,12 @@ def _steps(program: list[dict[str, Any]]) -> int:
 
 
 def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
-    objects = entry["objects"] or {}
+    # Sorted, as the model learns positions and a JSON object's order means nothing.
+    objects = dict(sorted((entry["objects"] or {}).items()))
     if len(objects) > MAX_OBJECTS:
         raise ValueError(f"it has {len(objects)} objects, and the limit is {MAX_OBJECTS}")
     width, height = float(entry["width"]), float(entry["height"])
-    if objects and not (width > 0 and height > 0):
+    if objects and not (0 < width < math.inf and 0 < height < math.inf):
         raise ValueError(f"its size is {width} by {height}")
     place = {key: n for n, key in enumerate(objects)}
     boxes, names, attributes, edges = [], [], [], []
@@ -129,10 +141,10 @@ def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
             raise ValueError(f"a box is {x}, {y}, {w}, {h}")
         corners = (x / width, y / height, (x + max(w, 0)) / width, (y + max(h, 0)) / height)
         boxes.append([min(max(value, 0), 1) for value in corners])
-        names.append(vocabulary[_text(item["name"])])
-        attributes += [(n, vocabulary[_text(attribute)]) for attribute in _list(item.get("attributes"))]
+        names.append(vocabulary[_label(item["name"])])
+        attributes += [(n, vocabulary[_label(attribute)]) for attribute in _list(item.get("attributes"))]
         for relation in _list(item.get("relations")):
             # The official graphs hold edges to objects that they do not.
             if (target := place.get(_id(relation["object"]))) is not None:
-                edges.append((n, vocabulary[_text(relation["name"])], target))
+                edges.append((n, vocabulary[_label(relation["name"])], target))
     return SceneGraph.annotated(vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)])

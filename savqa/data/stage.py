@@ -9,6 +9,7 @@ from savqa.data.scene import SceneGraph
 from savqa.data.store import Store
 from savqa.data.table import Records, write_records
 from savqa.data.words import Lexicon
+from savqa.errors import InputError
 from savqa.files import build_once, digest, file_digest
 
 PACKAGE = Path(__file__).parent.parent
@@ -17,7 +18,10 @@ PACKAGE = Path(__file__).parent.parent
 def stage(store: Store, name: str, inputs: Any, build: Callable[[Path], None], resume: bool = False) -> Path:
     """The folder that `build` fills from `store` and `inputs`. SAVQA_STAGES moves it out of a read-only store."""
     root = Path(os.environ.get("SAVQA_STAGES") or store.path / "stages").resolve()
-    return build_once(root / f"{name}-{digest([store.manifest['fingerprint'], inputs])}", build, resume)
+    folder = root / f"{name}-{digest([store.manifest['fingerprint'], inputs])}"
+    if not folder.exists() and not os.access(next(path for path in folder.parents if path.exists()), os.W_OK):
+        raise InputError(f"Cannot write derived data to {root}. Set SAVQA_STAGES to a folder of your own.")
+    return build_once(folder, build, resume)
 
 
 def code(*files: str) -> list[str]:

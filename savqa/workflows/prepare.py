@@ -45,7 +45,7 @@ def prepare(
     if glove and not glove.is_file():
         raise InputError(f"There is no word vector file {glove}.")
     files = _question_files(folder, splits)
-    feature_paths = [Path(path) for path in features] or sorted(folder.glob("*obj36.tsv"))
+    feature_paths = [Path(path) for path in features] or gqa.feature_files(folder)
     vacate(out, "Give another --out, or delete it.")
 
     def build(partial: Path) -> None:
