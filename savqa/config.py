@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from savqa.errors import InputError
 from savqa.files import PathLike, read_json
 
-Stream = Literal["visual", "semantic", "question"]
+Stream = Literal["visual", "semantic", "question", "aligned"]
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
@@ -42,7 +42,24 @@ class Model:
     label_smoothing: float = bounded(0.1, below=1)
     answer_start: float = 0.0  # above 0, an answer's output weights start as its word vector, at this length
     guided: bool = True  # Exp. 4 turns it off
-    supernode: Literal["sns", "even", "top1"] = "sns"  # Exp. 8, 7 and 6
+    supernode: Literal["sns", "even", "top1", "generator"] = "sns"  # Exp. 8, 7 and 6, or the generator's confidences
+    # The aligned stream, which is not in the paper:
+    aligned_blocks: int = 4
+    alignment: bool = True  # words are matched with labels
+    relations: bool = True  # the graph's edges are used
+    pointer: bool = True
+    regions: bool = True  # a predicted graph's objects carry their regions' features
+    word_dropout: float = bounded(0.1, below=1)  # on a graph's labels
+
+
+@dataclass(frozen=True)
+class MadeUp:
+    """Questions that the question maker adds to the aligned stream's training."""
+
+    per_epoch: int = bounded(0)
+    questions: int = 200_000  # different ones, at most
+    pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
+    noise: float = bounded(0.0, below=1)  # share of true graphs that are spoilt as a detector would
 
 
 @dataclass(frozen=True)
@@ -69,9 +86,11 @@ class Config:
     graphs: Literal["auto", "true", "predicted"] = "auto"  # auto: predicted where the store has regions
     seed: int = bounded(0, below=2**32)
     held_out: float = bounded(0.1, below=1)  # share of training images that chooses checkpoints
+    unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where the hardware has it
     model: Model = Model()
     train: Schedule = Schedule()
+    made_up: MadeUp = MadeUp()
     generator: Generator = Generator()
     sns: SNS = SNS()
 
@@ -90,6 +109,8 @@ class Config:
             config = _replace(config, key.split("."), key, value)
         if config.model.width % config.model.heads:
             raise InputError(f"model.width ({config.model.width}) must divide by model.heads ({config.model.heads}).")
+        if "aligned" in config.model.streams and len(config.model.streams) > 1:
+            raise InputError("model.streams: the aligned stream takes the regions itself, and trains alone.")
         return config
 
 
@@ -152,6 +173,18 @@ def paper_small() -> Config:
     )
 
 
+def default() -> Config:
+    """The aligned stream with made-up questions, sized for a laptop."""
+    return paper_small().set(
+        {
+            "model": {"streams": "aligned", "supernode": "generator", "label_smoothing": 0, "answer_start": 0},
+            "train": {"epochs": 10, "batch": 64, "learning_rate": 2e-3},
+            "made_up": {"per_epoch": 12_000, "pretraining": 2},
+            "generator": {"attributes": 108, "edges": 216},
+        }
+    )
+
+
 def demo() -> Config:
     """For the made-up scenes, which have few words and few objects."""
     stage = {"width": 64, "dropout": 0.1, "train": {"epochs": 3, "batch": 16, "learning_rate": 3e-3}}
@@ -178,7 +211,7 @@ def tiny() -> Config:
     )
 
 
-PRESETS = {"default": paper_small, "paper": paper, "paper-small": paper_small, "demo": demo, "tiny": tiny}
+PRESETS = {"default": default, "paper": paper, "paper-small": paper_small, "demo": demo, "tiny": tiny}
 
 
 def load_config(preset: str = "default", file: PathLike | None = None) -> Config:

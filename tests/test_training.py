@@ -15,8 +15,8 @@ from savqa.data.stage import open_graphs
 from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.training import checkpoint
-from savqa.training.answering import divide
 from savqa.training.generating import annotated_images
+from savqa.training.inputs import divide
 from savqa.training.labelling import Labelling, Labels
 from savqa.training.stages import Stages
 from savqa.workflows.predict import Answerer

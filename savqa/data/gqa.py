@@ -147,4 +147,5 @@ def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
             # The official graphs hold edges to objects that they do not.
             if (target := place.get(_id(relation["object"]))) is not None:
                 edges.append((n, vocabulary[_label(relation["name"])], target))
-    return SceneGraph.annotated(vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)])
+    context = [vocabulary[_label(entry[field])] for field in ("location", "weather") if entry.get(field)]
+    return SceneGraph.annotated(vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)], context)

@@ -1,10 +1,13 @@
 """What is known of one image: its scene graph and its regions."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+Rows = Sequence[Any] | np.ndarray
 MAX_OBJECTS = 500  # or regions, an image; GQA's largest graphs have about a quarter of that
 
 
@@ -17,16 +20,20 @@ class SceneGraph:
     confidences: np.ndarray  # [object, K]
     attributes: np.ndarray  # [attribute, 2]: object, attribute
     edges: np.ndarray  # [edge, 3]: subject, predicate, object
+    attribute_confidences: np.ndarray  # [attribute]
+    edge_confidences: np.ndarray  # [edge]
+    context: np.ndarray  # [word]: the location and the weather, where the graph has them
     words: Sequence[str] = field(repr=False)
 
     @classmethod
     def annotated(
         cls,
         words: Sequence[str],
-        boxes: Sequence[Sequence[float]] = (),
-        names: Sequence[int] = (),
-        attributes: Sequence[tuple[int, int]] = (),
-        edges: Sequence[tuple[int, int, int]] = (),
+        boxes: Rows = (),
+        names: Rows = (),
+        attributes: Rows = (),
+        edges: Rows = (),
+        context: Rows = (),
     ) -> "SceneGraph":
         return cls(
             np.array(boxes, np.float32).reshape(-1, 4),
@@ -34,7 +41,23 @@ class SceneGraph:
             np.ones((len(names), 1), np.float32),
             np.array(attributes, np.int32).reshape(-1, 2),
             np.array(edges, np.int32).reshape(-1, 3),
+            np.ones(len(attributes), np.float32),
+            np.ones(len(edges), np.float32),
+            np.array(context, np.int32),
             words,
+        )
+
+    def context_as_objects(self) -> "SceneGraph":
+        """The graph with its location and its weather as objects that fill the image."""
+        if not len(self.context):
+            return self
+        k = self.names.shape[1]
+        return dataclasses.replace(
+            self,
+            boxes=np.concatenate([self.boxes, np.tile(np.array([0, 0, 1, 1], np.float32), (len(self.context), 1))]),
+            names=np.concatenate([self.names, self.context[:, None].repeat(k, 1)]),
+            confidences=np.concatenate([self.confidences, np.eye(1, k, dtype=np.float32).repeat(len(self.context), 0)]),
+            context=self.context[:0],
         )
 
     def name(self, n: int) -> str:

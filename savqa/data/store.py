@@ -51,10 +51,12 @@ class Split:
     def answered(self) -> np.ndarray:
         return np.diff(self.answers.offsets) > 0
 
+    def answers_to(self, row: int) -> list[tuple[str, float]]:
+        return [(self.words[a], float(w)) for a, w in zip(self.answers[row], self.weights[row], strict=True)]
+
     def question(self, row: int) -> Question:
-        answers = [(self.words[a], float(w)) for a, w in zip(self.answers[row], self.weights[row], strict=True)]
         details = json.loads(self.table.columns["details"][row].tobytes())
-        return Question(self.table.keys[row], self.images[self.image[row]], answers=answers, **details)
+        return Question(self.table.keys[row], self.images[self.image[row]], answers=self.answers_to(row), **details)
 
 
 class Store:

@@ -72,6 +72,9 @@ class Table:
         self.digest: str = meta["digest"]
         self.columns = {name: Column(folder / name, self.rows, **kind) for name, kind in meta["columns"].items()}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.folder,)  # A worker maps the files itself.
+
     @cached_property
     def keys(self) -> list[str]:
         return read_json(self.folder / "keys.json")
@@ -84,9 +87,6 @@ class Records(Mapping[str, Record], Generic[Record]):
         self.kind: type[Record] = kind
         self.table, self.words = Table(folder), words
         self.row = {image: n for n, image in enumerate(self.table.keys)}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Records, (self.table.folder, self.kind, self.words)  # A worker maps the files itself.
 
     def __getitem__(self, image: str) -> Record:
         row = self.row[image]

@@ -51,6 +51,7 @@ class Batch:
     semantic: Nodes
     features: Tensor  # [region, width]
     sequences: dict[Stream, Sequences]
+    extra: Sequence[str] = ()  # answers beyond the list: the paper's model can give none
 
 
 def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, device: torch.device) -> Batch:

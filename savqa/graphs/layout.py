@@ -45,7 +45,7 @@ def lay_out(masks: Sequence[np.ndarray], question_lengths: Sequence[int], tokens
     for group in groups:
         longest = lengths[group[0]]
         # Padding attends to itself, so that no softmax is over nothing.
-        graph = np.tile(np.eye(longest, dtype=bool), (len(group), 1, 1))
+        graph = np.tile(np.eye(longest, dtype=masks[0].dtype), (len(group), 1, 1))
         for row, n in enumerate(group):
             graph[row, : lengths[n], : lengths[n]] = masks[n]
             starts[n], offset = offset, offset + longest

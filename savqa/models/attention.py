@@ -17,6 +17,11 @@ def guided_attention(q: Tensor, k: Tensor, v: Tensor, graph: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(q, k, v, attn_mask=graph[:, None])
 
 
+def aligned_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    """Eq. 3 with a soft, learned G, whose logarithm is `bias`: [batch, head, token, token]."""
+    return (q @ k.mT * q.shape[-1] ** -0.5 + bias).softmax(-1) @ v
+
+
 class GuidedAttention(nn.Module):
     """Multi-head self-attention over packed tokens, [token, width]."""
 
@@ -27,7 +32,7 @@ class GuidedAttention(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         qkv = self.qkv(x)
-        with _float32_on_cpu():
+        with float32_on_cpu():
             groups = self._groups(qkv.float() if qkv.is_cpu else qkv, layout)
             attended = layout.pack([self.attend(*group).transpose(1, 2).flatten(2) for group in groups])
         return self.out(attended)
@@ -59,7 +64,7 @@ class QueryAttention(nn.Module):
         key, value = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
         q = torch.einsum("shd,hdw->shw", self.query(x).unflatten(1, (self.heads, -1)), key) * key.shape[1] ** -0.5
         queries = (q.float() if q.is_cpu else q).split([len(group) for group in memory])
-        with _float32_on_cpu():
+        with float32_on_cpu():
             pooled = [
                 (part @ tokens.mT).masked_fill(~mask[:, None], -torch.inf).softmax(-1) @ tokens
                 for part, tokens, mask in zip(queries, memory, real, strict=True)
@@ -67,6 +72,6 @@ class QueryAttention(nn.Module):
         return self.out(torch.einsum("shw,hdw->shd", torch.cat(pooled), value).flatten(1))
 
 
-def _float32_on_cpu() -> torch.autocast:
+def float32_on_cpu() -> torch.autocast:
     """Attention's matmuls are small and of every shape, and for those a CPU is several times slower in bfloat16."""
     return torch.autocast("cpu", enabled=False)

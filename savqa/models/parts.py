@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
@@ -13,7 +13,7 @@ from savqa.data.scene import SceneGraph
 from savqa.errors import InputError
 from savqa.files import digest
 from savqa.graphs.build import Graph, semantic_graph
-from savqa.models.attention import Attend, guided_attention
+from savqa.models.attention import Attend, aligned_attention, guided_attention
 from savqa.models.layers import MLP
 
 UserParts = Mapping[str, Callable[..., Any]] | None
@@ -27,6 +27,7 @@ def answer_head(inputs: int, answers: int, config: Model) -> nn.Module:
 @dataclass(frozen=True)
 class Parts:
     attention: Callable[..., Any] = guided_attention  # or a module class, built for each block from the model's config
+    aligned_attention: Callable[..., Any] = aligned_attention  # likewise, in the aligned stream
     semantic_graph: Callable[[SceneGraph, int], Graph] = semantic_graph
     head: Callable[[int, int, Model], nn.Module] = answer_head
 
@@ -40,9 +41,18 @@ class Parts:
                 raise InputError(f"The part {name!r} must be a function or a class, not {type(part).__name__}.")
         return cls(**(parts or {}))
 
-    def attend(self, config: Model) -> Attend:
-        own: Any = self.attention
-        return self.attention(config) if inspect.isclass(own) else own
+    def attend(self, config: Model, aligned: bool = False) -> Attend:
+        part: Any = self.aligned_attention if aligned else self.attention
+        return cast(Any, part)(config) if inspect.isclass(part) else part
+
+    def check_used(self, config: Model) -> None:
+        """A part that no stream uses would be recorded with the run and change nothing."""
+        aligned = "aligned" in config.streams
+        used = {"attention": not aligned, "aligned_attention": aligned, "semantic_graph": "semantic" in config.streams}
+        for name in self.record():
+            if not used.get(name, True):
+                streams = ", ".join(config.streams)
+                raise InputError(f"The part {name!r} is not used by the streams {streams}. Choose another preset.")
 
     def record(self) -> dict[str, dict[str, str]]:
         """The name and source hash of each part that is the user's own."""

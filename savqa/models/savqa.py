@@ -31,22 +31,6 @@ class SAVQA(nn.Module):
         inputs = {name: width * len(config.streams) if name == "fused" else width for name in head_names(config)}
         self.heads = nn.ModuleDict({name: parts.head(size, answers, config) for name, size in inputs.items()})
 
-    @torch.no_grad()
-    def start_answers_at(self, vectors: Tensor) -> None:
-        """Starts each head's last layer at the answers' word vectors, [answer, width]. This is not in the paper.
-
-        With a few examples of each answer, naming a node is then one map to learn, not one for every answer.
-        """
-        vectors = vectors - vectors.mean(0)
-        components = vectors @ torch.linalg.svd(vectors, full_matrices=False).Vh.T
-        for head in self.heads.values():
-            for layer in [m for m in head.modules() if isinstance(m, nn.Linear) and m.out_features == len(vectors)][
-                -1:
-            ]:
-                main = components[:, : layer.in_features]
-                rotation = nn.init.orthogonal_(torch.empty(main.shape[1], layer.in_features))
-                layer.weight.copy_(self.config.answer_start * F.normalize(main @ rotation))
-
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's logits, [question, answer]."""
         table = torch.cat([self.symbols(batch.symbols), self.words(standard(batch.words))])
@@ -77,3 +61,15 @@ def answer_losses(logits: dict[str, Tensor], target: Tensor, smoothing: float) -
 def late_fusion(logits: dict[str, Tensor]) -> Tensor:
     """The mean of the heads' log-probabilities, [question, answer]."""
     return torch.stack([x.log_softmax(-1) for x in logits.values()]).mean(0)
+
+
+@torch.no_grad()
+def start_answers_at(layer: nn.Linear, vectors: Tensor, length: float) -> None:
+    """Starts a head's last layer at the answers' word vectors, [answer, width]. This is not in the paper.
+
+    With a few examples of each answer, naming a node is then one map to learn, not one for every answer.
+    """
+    vectors = vectors - vectors.mean(0)
+    main = vectors @ torch.linalg.svd(vectors, full_matrices=False).Vh[: layer.in_features].T
+    rotation = nn.init.orthogonal_(torch.empty(main.shape[1], layer.in_features))
+    layer.weight.copy_(length * F.normalize(main @ rotation))

@@ -1,141 +1,84 @@
-"""Question answering: what the model is shown, and how it is trained and asked."""
+"""Training a model to answer."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from savqa.config import Config
-from savqa.data.scene import SceneGraph
-from savqa.data.stage import open_graphs
-from savqa.data.store import Split, Store, is_held_out
-from savqa.data.table import Records
-from savqa.errors import InputError
-from savqa.graphs.batch import Batch, Example, collate
-from savqa.graphs.build import question_graph
+from savqa.files import read_json
+from savqa.graphs.aligned_batch import AlignedBatch
+from savqa.graphs.batch import Batch
 from savqa.models.layers import Loss
-from savqa.models.parts import Parts
-from savqa.models.savqa import SAVQA, answer_losses, head_names, late_fusion
+from savqa.models.savqa import answer_losses, head_names, late_fusion, start_answers_at
+from savqa.training import checkpoint
+from savqa.training.inputs import Inputs, answer_list, divide
 from savqa.training.loop import Tally, Task
 
-
-def graphs_used(config: Config) -> str:
-    return config.graphs if "semantic" in config.model.streams else "none"
-
-
-def uses_regions(config: Config) -> bool:
-    return graphs_used(config) == "predicted" or "visual" in config.model.streams
-
-
-def lacking(split: Split, store: Store, config: Config) -> dict[str, np.ndarray]:
-    """For each thing that the model needs of an image, which questions go without it."""
-    needs: dict[str, Records[Any]] = {}
-    if graphs_used(config) == "true":
-        needs["a scene graph"] = split.graphs
-    if uses_regions(config):
-        needs["regions"] = store.regions
-    return {what: np.array([image not in has for image in split.images])[split.image] for what, has in needs.items()}
-
-
-def complete(split: Split, store: Store, config: Config) -> np.ndarray:
-    """Which questions have all that the model needs."""
-    return ~np.any([np.zeros(len(split), bool), *lacking(split, store, config).values()], 0)
-
-
-class Inputs:
-    """All that the model is shown of a split. `predicted` is a stage of graphs; with it, no annotated one is opened."""
-
-    def __init__(self, store: Store, name: str, config: Config, parts: Parts, predicted: Path | None = None) -> None:
-        self.store, self.name, self.config, self.parts = store, name, config, parts
-        self.graphs: Mapping[str, SceneGraph] = self.split.graphs if graphs_used(config) == "true" else {}
-        self.lexicon = store.lexicon
-        if predicted:
-            self.lexicon, self.graphs = open_graphs(predicted)
-
-    @property
-    def split(self) -> Split:
-        return self.store.split(self.name)
-
-    def scene(self, image: str) -> SceneGraph:
-        return self.graphs[image] if image in self.graphs else SceneGraph.annotated(self.lexicon.words)
-
-    def example(self, row: int) -> Example:
-        split, regions, model = self.split, self.store.regions, self.config.model
-        image = split.images[split.image[row]]
-        seen = "visual" in model.streams and image in regions
-        return Example(
-            question_graph(split.tokens[row], split.heads[row]),
-            self.parts.semantic_graph(self.scene(image), model.grid),
-            regions[image].features if seen else np.zeros((0, self.store.feature_width), np.float16),
-        )
-
-    def labelled_graphs(self, row: int) -> dict[str, tuple[list[str], np.ndarray]]:
-        """An example's graphs for drawing: node labels and adjacency matrices."""
-        example, words, grid = self.example(row), self.lexicon.words, self.config.model.grid
-        graphs = {
-            "semantic": (example.semantic.labels(words, grid), example.semantic.adjacency),
-            "visual": ([f"v{n}" for n in range(len(example.features))], example.image_graph("visual")),
-            "question": (example.question.labels(words, grid), example.question.adjacency),
-        }
-        return {name: graph for name, graph in graphs.items() if graph[0]}
-
-    def batch(self, rows: Sequence[int] | np.ndarray, device: torch.device) -> Batch:
-        return collate([self.example(row) for row in rows], self.lexicon.vectors, self.config.model, device)
-
-    def model(self, answers: int) -> SAVQA:
-        return SAVQA(self.config.model, self.lexicon.vectors.shape[1], self.store.feature_width, answers, self.parts)
-
-
-def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the training split to train on, and those on held-out images."""
-    split = store.split("train")
-    usable = split.answered & complete(split, store, config)
-    held = np.array([is_held_out(image, config.held_out) for image in split.images])[split.image]
-    if not (usable & ~held).any():
-        needs = " and ".join(["an answer", *lacking(split, store, config)])
-        raise InputError(f"Outside the held-out images, no training question in {store.path} has {needs}.")
-    return np.flatnonzero(usable & ~held), np.flatnonzero(usable & held)
-
-
-def answer_list(split: Split, rows: np.ndarray) -> list[str]:
-    """The answers to `rows`, the most frequent first."""
-    owners = np.repeat(np.arange(len(split)), np.diff(split.answers.offsets))
-    counts = Counter(split.answers.values[np.isin(owners, rows)].tolist())
-    return [split.words[n] for n in sorted(counts, key=lambda n: (-counts[n], split.words[n]))]
+Answers = Sequence[Sequence[tuple[str, float]]]
 
 
 class Answering(Task):
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs, self.config, self.schedule = inputs, inputs.config, inputs.config.train
+    """`init` is a run whose weights the model starts from."""
+
+    def __init__(self, inputs: Inputs, init: Path | None = None) -> None:
+        self.inputs, self.init, self.config, self.schedule = inputs, init, inputs.config, inputs.config.train
         self.terms = head_names(self.config.model)
         self.training, self.held_out = divide(inputs.store, self.config)
         self.answers = answer_list(inputs.split, self.training)
         self.column = {answer: n for n, answer in enumerate(self.answers)}
 
-    def model(self) -> SAVQA:
+    def model(self) -> nn.Module:
         model = self.inputs.model(len(self.answers))
-        if self.config.model.answer_start:
-            model.start_answers_at(torch.tensor(self.inputs.lexicon.only(self.answers).vectors))
+        if length := self.config.model.answer_start:
+            for layer in self._answer_layers(model).values():
+                start_answers_at(layer, torch.tensor(self.inputs.lexicon.only(self.answers).vectors), length)
+        if self.init:
+            self._inherit(model, self.init)
         return model
 
-    def losses(self, model: SAVQA, examples: np.ndarray, step: int, device: torch.device) -> dict[str, Loss]:
-        credit = self._credit(examples).to(device)
-        logits = model(self.inputs.batch(examples, device))
-        return answer_losses(logits, credit / credit.sum(1, keepdim=True), self.config.model.label_smoothing)
+    def load(self, examples: np.ndarray, step: int, device: torch.device) -> tuple[Batch | AlignedBatch, Answers]:
+        return self.inputs.batch(examples, device), [self.inputs.split.answers_to(row) for row in examples]
 
-    def tally(self, model: SAVQA, examples: np.ndarray, device: torch.device) -> Tally:
-        logits, credit = model(self.inputs.batch(examples, device)), self._credit(examples).to(device)
-        scores = {f"accuracy/{name}": x for name, x in logits.items()} | {"accuracy": late_fusion(logits)}
+    def losses(self, model: nn.Module, examples: np.ndarray, step: int, device: torch.device) -> dict[str, Loss]:
+        batch, answers = self.load(examples, step, device)
+        credit = self._credit(answers, batch.extra).to(device)
+        return answer_losses(model(batch), credit / credit.sum(1, keepdim=True).clamp(min=1e-9), self.config.model.label_smoothing)
+
+    def tally(self, model: nn.Module, examples: np.ndarray, device: torch.device) -> Tally:
+        batch, answers = Answering.load(self, examples, 0, device)
+        logits, credit = model(batch), self._credit(answers, batch.extra).to(device)
+        heads = {f"accuracy/{name}": x for name, x in logits.items() if len(logits) > 1}
+        scores = heads | {"accuracy": late_fusion(logits)}
         return {name: (credit.gather(1, x.argmax(1, True)).sum().item(), len(examples)) for name, x in scores.items()}
 
-    def _credit(self, rows: np.ndarray) -> torch.Tensor:
-        """What each answer on the list would earn, [question, answer]."""
-        split, credit = self.inputs.split, np.zeros((len(rows), len(self.answers)), np.float32)
-        for n, row in enumerate(rows):
-            for answer, weight in zip(split.answers[row], split.weights[row], strict=True):
-                if split.words[answer] in self.column:
-                    credit[n, self.column[split.words[answer]]] = weight
+    def _credit(self, answers: Answers, extra: Sequence[str]) -> Tensor:
+        """What each answer on the list, and each extra one, would earn: [question, answer]."""
+        credit = np.zeros((len(answers), len(self.answers) + len(extra)), np.float32)
+        for n, given in enumerate(answers):
+            for answer, weight in given:
+                if answer in self.column:
+                    credit[n, self.column[answer]] = weight
+                elif answer in extra:
+                    credit[n, len(self.answers) + extra.index(answer)] = weight
         return torch.from_numpy(credit)
+
+    def _answer_layers(self, model: nn.Module) -> dict[str, nn.Linear]:
+        """Each head's last layer, by name."""
+        last = {}
+        for name, layer in model.named_modules():
+            if name.startswith("heads.") and isinstance(layer, nn.Linear) and layer.out_features == len(self.answers):
+                last[name.split(".")[1]] = name, layer
+        return dict(last.values())
+
+    def _inherit(self, model: nn.Module, run: Path) -> None:
+        """Takes every weight that the two models share. Answers are matched by string."""
+        theirs = {answer: n for n, answer in enumerate(read_json(run / "answers.json"))}
+        shared = [answer for answer in self.answers if answer in theirs]
+        own, by_answer = model.state_dict(), self._answer_layers(model)
+        for name, value in checkpoint.read_weights(run).items():
+            if name.rpartition(".")[0] in by_answer:
+                own[name][[self.column[answer] for answer in shared]] = value[[theirs[answer] for answer in shared]]
+            elif name in own:
+                own[name].copy_(value)

@@ -8,9 +8,10 @@ import torch
 
 from savqa.config import Stream
 from savqa.errors import InputError
+from savqa.models.aligned import AlignedVQA
 from savqa.models.attention import GuidedAttention
 from savqa.models.savqa import SAVQA, late_fusion
-from savqa.training.answering import Inputs
+from savqa.training.inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -27,26 +28,26 @@ class AttentionMap:
 
 
 @torch.no_grad()
-def attention_map(model: SAVQA, inputs: Inputs, answers: list[str], row: int, stream: Stream) -> AttentionMap:
+def attention_map(model: SAVQA | AlignedVQA, inputs: Inputs, answers: list[str], row: int, stream: Stream) -> AttentionMap:
     if stream not in model.config.streams or stream == "question":
         raise InputError(
             f"There is no attention map of {stream!r}. The run's streams: {', '.join(model.config.streams)}."
         )
-    transformer = model.transformers[model.config.streams.index(stream)]
+    transformer = model.transformers[model.config.streams.index(stream)] if isinstance(model, SAVQA) else model
     last = [module for module in transformer.modules() if isinstance(module, GuidedAttention)][-1]
-    seen = []
+    seen, batch = [], inputs.batch([row], next(model.parameters()).device)
     with last.register_forward_pre_hook(lambda _, arguments: seen.append(last.weights(*arguments))):
-        logits = model(inputs.batch([row], next(model.parameters()).device))
+        logits = model(batch)
 
     question, words = inputs.split.question(row), [inputs.lexicon.words[n] for n in inputs.split.tokens[row]]
     scene, regions = inputs.scene(question.image), inputs.store.regions.get(question.image)
     source = regions if stream == "visual" and regions else scene
     # A predicted graph's objects are the regions, under better names than the detector's.
-    named = scene if stream == "semantic" or (inputs.config.graphs == "predicted" and len(scene.boxes)) else source
+    named = scene if stream != "visual" or (inputs.config.graphs == "predicted" and len(scene.boxes)) else source
     heaviest = np.take_along_axis(named.names, named.confidences.argmax(1)[:, None], 1)[:, 0]
     return AttentionMap(
         question=question.text,
-        prediction=answers[int(late_fusion(logits).argmax())],
+        prediction=[*answers, *batch.extra][int(late_fusion(logits).argmax())],
         answer=", ".join(answer for answer, _ in question.answers) or "none",
         stream=stream,
         photo=inputs.store.photo(question.image),

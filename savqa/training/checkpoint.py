@@ -69,9 +69,13 @@ def record(folder: Path, row: dict[str, Any]) -> None:
         file.write(json.dumps(row) + "\n")
 
 
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    return _read(folder / WEIGHTS)
+
+
 def load(folder: Path, model: Network, device: torch.device) -> Network:
     """`model` with the best weights of the training in `folder`, ready to predict."""
-    model.load_state_dict(_read(folder / WEIGHTS))
+    model.load_state_dict(read_weights(folder))
     return model.to(device).eval()
 
 

@@ -92,11 +92,15 @@ class Labelling:
             return [part.cpu().numpy() for part in x.topk(min(k, x.shape[-1]))]
 
         confidences, candidates = top(names, self.config.candidates)
-        owner, attribute = np.unravel_index(
-            np.sort(top(attributes.flatten(), self.config.attributes)[1]), attributes.shape
-        )
-        linked = predicates[:, 1:]
-        pair, predicate = np.divmod(np.sort(top(linked.flatten(), self.config.edges)[1]), max(linked.shape[1], 1))
+
+        def best(x: torch.Tensor, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """The k largest cells, row by row: their values, rows and columns."""
+            values, cells = top(x.flatten(), k)
+            rows, columns = np.divmod(np.sort(cells), max(x.shape[1], 1))
+            return values[cells.argsort()], rows, columns
+
+        attribute_confidences, owner, attribute = best(attributes, self.config.attributes)
+        edge_confidences, pair, predicate = best(predicates[:, 1:], self.config.edges)
         subject, target = pairs(len(regions.boxes))[pair].T
         return SceneGraph(
             regions.boxes,
@@ -104,6 +108,9 @@ class Labelling:
             confidences,
             np.stack([owner, self.word["attributes"][attribute]], 1).astype(np.int32),
             np.stack([subject, self.word["predicates"][predicate], target], 1).astype(np.int32),
+            attribute_confidences,
+            edge_confidences,
+            np.zeros(0, np.int32),
             self.lexicon.words,
         )
 

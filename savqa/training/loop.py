@@ -43,6 +43,14 @@ class Task(ABC):
     @abstractmethod
     def tally(self, model: Any, examples: np.ndarray, device: torch.device) -> Tally: ...
 
+    @property
+    def epoch_size(self) -> int:
+        return len(self.training)
+
+    def epoch(self, n: int) -> np.ndarray:
+        """The examples of an epoch, `epoch_size` of them in any order."""
+        return self.training
+
     def merit(self, scores: dict[str, float]) -> float:
         """The held-out figure that chooses the checkpoint."""
         return scores.get(self.headline, 0.0)
@@ -54,7 +62,7 @@ Fit = Callable[[Task, Path], None]
 def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None) -> None:
     """Trains in `folder`, going on from the checkpoint there if it has one."""
     team, schedule = team or Team(), task.schedule
-    steps_per_epoch = math.ceil(len(task.training) / schedule.batch)
+    steps_per_epoch = math.ceil(task.epoch_size / schedule.batch)
     steps = schedule.epochs * steps_per_epoch
     torch.manual_seed(task.config.seed)
     model = task.model().to(device)
@@ -117,9 +125,9 @@ def batches(task: Task, start: int, stop: int) -> Iterator[np.ndarray]:
     """The global batches of steps `start` to `stop`. Each is a function of the seed and its step alone."""
     size = task.schedule.batch
     for step in range(start, stop):
-        epoch, n = divmod(step, math.ceil(len(task.training) / size))
+        epoch, n = divmod(step, math.ceil(task.epoch_size / size))
         if n == 0 or step == start:
-            order = np.random.default_rng([task.config.seed, epoch]).permutation(task.training)
+            order = np.random.default_rng([task.config.seed, epoch]).permutation(task.epoch(epoch))
         yield order[n * size : (n + 1) * size]
 
 

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from savqa.config import Config, load_config
+from savqa.data.categories import Categories
 from savqa.data.store import Store
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once, read_json, read_manifest, read_rows, vacate, write_json
+from savqa.files import PathLike, build_once, file_digest, read_json, read_manifest, read_rows, vacate, write_json
 from savqa.models.parts import Parts
-from savqa.training.checkpoint import METRICS, read_progress
+from savqa.training.checkpoint import METRICS, WEIGHTS, read_progress
+from savqa.training.inputs import AlignedInputs, Inputs, uses_regions
 
 FORMAT = 1
+SHAPE = ("streams", "width", "heads", "feed_forward", "blocks_per_stage", "decoder_blocks", "aligned_blocks", "grid")
 STAGES = ("generator", "sns")
 
 
@@ -29,7 +32,7 @@ class Run:
 
     @classmethod
     def create(
-        cls, path: Path, store: Store, config: Config, parts: Parts, answers: list[str], images: dict[str, list[str]]
+        cls, path: Path, store: Store, config: Config, parts: Parts, parent: "Run | None", answers: list[str], images: dict[str, list[str]]
     ) -> "Run":
         def build(folder: Path) -> None:
             manifest = {
@@ -39,6 +42,7 @@ class Run:
                 "store": {key: store.manifest[key] for key in ("name", "dataset", "made_up", "fingerprint")},
                 "signatures": store.manifest["signatures"],
                 "parts": parts.record(),
+                "init": parent.identity if parent else None,
                 "provenance": [],
             }
             write_json(folder / "run.json", manifest, indent=1)
@@ -67,6 +71,17 @@ class Run:
     def scores(self) -> dict[str, Any] | None:
         """What `evaluate` gave when the training ended, if the store had a split to score on."""
         return read_json(self.path / "scores.json") if self.finished and (self.path / "scores.json").exists() else None
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"name": self.path.name, "weights": file_digest(self.path / WEIGHTS)}
+
+    def inputs(self, store: Store, split: str, config: Config, parts: Parts, predicted: Path | None) -> Inputs:
+        """A split as this run's model takes it."""
+        if "aligned" not in config.model.streams:
+            return Inputs(store, split, config, parts, predicted)
+        categories = Categories.load(self.path / "categories")
+        return AlignedInputs(store, split, config, parts, predicted, categories=categories, answers=self.answers)
 
     def curves(self, stage: str = "") -> list[dict[str, float]]:
         return read_rows(self.path / stage / METRICS)
@@ -117,8 +132,10 @@ class Run:
                     f"{self.path} was not trained with this source of {given[name]['name']} as its {name}."
                 )
 
-    def check_resumable(self, store: Store, config: Config, parts: Parts) -> None:
-        remedy = "Give another --out."
+    def check_resumable(self, store: Store, config: Config, parts: Parts, parent: "Run | None") -> None:
+        remedy, init = "Give another --out.", self.manifest["init"]
+        if (init and init["weights"]) != (parent and parent.identity["weights"]):
+            raise InputError(f"{self.path} started from {init['name'] if init else 'no --init'}. {remedy}")
         if store.manifest["fingerprint"] != self.manifest["store"]["fingerprint"]:
             raise InputError(f"{self.path} was trained on another store than {store.path}. {remedy}")
         old = self.config.flat()
@@ -135,6 +152,14 @@ class Run:
                 f"{self.path} has trained {progress.epochs} epochs already. Ask for more, or give another --out."
             )
         self.check_parts(parts)
+
+    def check_inheritable(self, store: Store, config: Config, parts: Parts) -> None:
+        """Whether a training can start from this run's weights."""
+        for key in SHAPE:
+            if (ours := getattr(self.config.model, key)) != (theirs := getattr(config.model, key)):
+                raise InputError(f"--init {self.path} has model.{key} {ours}, not {theirs}. Use its preset.")
+        self.check_parts(parts)
+        self.check_compatible(store, uses_regions(self.config) and uses_regions(config))
 
     def check_compatible(self, store: Store, regions: bool) -> None:
         for kind, remedy in (("vectors", "word vectors"), ("regions", "feature files")):

@@ -79,6 +79,8 @@ class Stages:
     def weigh(self, graphs: Path, generator: Path, sns: Path) -> Path:
         """`graphs` with the weights of `model.supernode` in place of the generator's confidences."""
         mode = self.config.model.supernode
+        if mode == "generator":
+            return graphs
 
         def build(folder: Path) -> None:
             lexicon, predicted = open_graphs(graphs)

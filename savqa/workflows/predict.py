@@ -17,9 +17,9 @@ from savqa.metrics import score_gqa
 from savqa.models.parts import Parts, UserParts
 from savqa.models.savqa import late_fusion
 from savqa.training import checkpoint
-from savqa.training.answering import Inputs, complete, graphs_used, lacking, uses_regions
 from savqa.training.attending import AttentionMap, attention_map
 from savqa.training.hardware import autocast, choose_device
+from savqa.training.inputs import complete, graphs_used, lacking, uses_regions
 from savqa.training.run import Run
 from savqa.training.stages import Stages
 
@@ -55,6 +55,8 @@ class Answerer:
         self.config = config = run.config.set({"graphs": graphs}) if graphs not in (None, "auto") else run.config
         run.check_parts(Parts.of(parts))
         run.check_compatible(store, uses_regions(config))
+        if config.graphs != run.config.graphs == "predicted" and "aligned" in config.model.streams and config.model.regions:
+            raise InputError(f"{run.path} reads each object's region, and a true graph has none. Use --graphs predicted.")
         self.split = store.split(split or _default_split(store, config))
         _check_coverage(self.split, store, config)
         predicted = None
@@ -63,7 +65,7 @@ class Answerer:
                 raise InputError(f"{run.path} was trained on true graphs and has no generator. Use --graphs true.")
             stages, generator = Stages(store, config, self.device), run.path / "generator"
             predicted = stages.weigh(stages.graphs(self.split.name, generator), generator, run.path / "sns")
-        self.inputs = Inputs(store, self.split.name, config, Parts.of(parts), predicted)
+        self.inputs = run.inputs(store, self.split.name, config, Parts.of(parts), predicted)
         self.model = checkpoint.load(run.path, self.inputs.model(len(run.answers)), self.device)
 
     @torch.no_grad()
@@ -71,9 +73,10 @@ class Answerer:
         chosen = []
         with autocast(self.device, self.config.precision):
             for start in range(0, len(rows), BATCH):
-                logits = self.model(self.inputs.batch(rows[start : start + BATCH], self.device))
-                chosen += late_fusion(logits).argmax(1).tolist()
-        return [self.run.answers[n] for n in chosen]
+                batch = self.inputs.batch(rows[start : start + BATCH], self.device)
+                answers = [*self.run.answers, *batch.extra]
+                chosen += [answers[n] for n in late_fusion(self.model(batch)).argmax(1).tolist()]
+        return chosen
 
     def attention(self, row: int, stream: Stream | None = None) -> AttentionMap:
         """Fig. 5 for one question; by default, of the first stream."""

@@ -11,6 +11,7 @@ from rich.progress import track
 
 from savqa.data import gqa, text
 from savqa.data.features import FeatureFiles
+from savqa.data.made_up import wordings
 from savqa.data.store import Store, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import Lexicon, Vocabulary
@@ -67,9 +68,12 @@ def prepare(
             )
         if regions:
             write_json(partial / "detector.json", dict(zip(("names", "attributes"), regions.labels, strict=True)))
+        labels = list(vocabulary.words)
         for name, rows in questions.items():
             parses = _progress(text.parse([q.text for q in rows]), f"Parsing {name}", len(rows))
             write_questions(partial / name, rows, parses, vocabulary)
+        for word in wordings.words_for(labels):
+            vocabulary[word]
         table, source = text.word_vectors(vocabulary.words, glove)
         Lexicon(vocabulary.words, table).save(partial)
         write_manifest(

@@ -16,15 +16,17 @@ from savqa.errors import InputError
 from savqa.files import PathLike, write_json
 from savqa.models.parts import Parts, UserParts
 from savqa.results import curves, scores
-from savqa.training.answering import Answering, Inputs, answer_list, divide, graphs_used, lacking
+from savqa.training.answering import Answering
 from savqa.training.generating import annotated_images
 from savqa.training.hardware import choose_device
+from savqa.training.inputs import AlignedInputs, answer_list, complete, divide, graphs_used, lacking
 from savqa.training.loop import Fit
+from savqa.training.making import Mixing, askable_images, mine_categories
 from savqa.training.progress import fit_here
 from savqa.training.provenance import provenance
 from savqa.training.run import Run
 from savqa.training.stages import Stages
-from savqa.workflows.predict import Answerer, open_store
+from savqa.workflows.predict import Answerer, open_finished, open_store
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ def train(
     graphs: str | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    init: Run | PathLike | None = None,
     workers: int = 1,
     address: str | None = None,
     device: str = "auto",
@@ -48,6 +51,7 @@ def train(
     """Trains SA-VQA and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
+    `init` is a finished run whose weights the model starts from.
     """
     store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
     options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
@@ -55,22 +59,26 @@ def train(
     config = settle(
         config.set(set or {}).set({key: value for key, value in options.items() if value is not None}), store
     )
+    own.check_used(config.model)
+    parent = open_finished(init) if init else None
+    if parent:
+        parent.check_inheritable(store, config, own)
     with ExitStack() as stack:
         stack.enter_context(_lock(out))
         run = Run(out) if (out / "run.json").exists() else None
         if run:
-            run.check_resumable(store, config, own)
+            run.check_resumable(store, config, own, parent)
         if run and run.finished and run.config == config:
             log.info("%s has finished already.", out)
             stack.enter_context(_mirror(run) if track else nullcontext())
             return run
-        answers, images = _plan(store, config)
+        answers, images = _plan(store, config, parent)
         fit = stack.enter_context(fitter(workers, device, address))
         driver = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
-        run = run or Run.create(out, store, config, own, answers, images)
+        run = run or Run.create(out, store, config, own, parent, answers, images)
         run.begin(config, provenance(choose_device(driver), config.precision, workers))
         stack.enter_context(_mirror(run) if track else nullcontext())
-        task = Answering(Inputs(store, "train", config, own, _predicted_graphs(run, store, driver, fit)))
+        task = _task(run, store, own, parent, _predicted_graphs(run, store, driver, fit))
         log.info(
             "Training on %s questions; %s more choose the checkpoint.",
             f"{len(task.training):,}",
@@ -115,19 +123,23 @@ def _lock(out: Path) -> AbstractContextManager[Any]:
         raise InputError(f"Another command is training {out}. Wait for it, or give another --out.") from None
 
 
-def _plan(store: Store, config: Config) -> tuple[list[str], dict[str, list[str]]]:
+def _plan(store: Store, config: Config, parent: Run | None) -> tuple[list[str], dict[str, list[str]]]:
     """The answer list, and the images that the run's stages will train on and hold out."""
     split, groups = store.split("train"), divide(store, config)
-    if left_out := len(split) - sum(map(len, groups)):
+    if left_out := (~(split.answered & complete(split, store, config))).sum():
         lacks = lacking(split, store, config) | {"an answer": ~split.answered}
         what = " or ".join(what for what, rows in lacks.items() if rows.any())
         log.warning(
             "%s of the %s training questions lack %s, and are left out.", f"{left_out:,}", f"{len(split):,}", what
         )
-    annotated = annotated_images(store, config) if graphs_used(config) == "predicted" else ([], [])
+    trained, held = annotated_images(store, config) if graphs_used(config) == "predicted" else ([], [])
+    if "aligned" in config.model.streams and config.made_up.per_epoch:
+        trained += askable_images(store, config)
+    if parent:
+        trained += parent.images["trained_on"] + parent.images["held_out"]
     images = {
         name: sorted({*more, *(split.images[n] for n in np.unique(split.image[rows]))})
-        for name, rows, more in zip(("trained_on", "held_out"), groups, annotated, strict=True)
+        for name, rows, more in zip(("trained_on", "held_out"), groups, (trained, held), strict=True)
     }
     return answer_list(split, groups[0]), images
 
@@ -140,6 +152,13 @@ def _predicted_graphs(run: Run, store: Store, device: str, fit: Fit) -> Path | N
     if run.config.model.supernode == "sns":
         run.adopt("sns", stages.sns(fit))
     return stages.weigh(stages.training_graphs(), run.path / "generator", run.path / "sns")
+
+
+def _task(run: Run, store: Store, parts: Parts, parent: Run | None, predicted: Path | None) -> Answering:
+    if "aligned" in run.config.model.streams:
+        run.adopt("categories", mine_categories(store, run.config))
+    inputs, init = run.inputs(store, "train", run.config, parts, predicted), parent.path if parent else None
+    return Mixing(inputs, init) if isinstance(inputs, AlignedInputs) else Answering(inputs, init)
 
 
 def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
@@ -161,5 +180,6 @@ def _mirror(run: Run) -> AbstractContextManager[None]:
     # MLflow's parameters cannot change, and a resumed run's epochs can.
     tags = {"train.epochs": params.pop("train.epochs"), **manifest["provenance"][-1]}
     params |= {f"store.{key}": value for key, value in manifest["store"].items()}
+    params |= {f"init.{key}": value for key, value in (manifest["init"] or {}).items()}
     params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
     return tracking.mirrored(run.path, manifest["id"], params, tags, run.measurements)

@@ -7,17 +7,23 @@ from random import Random
 from typing import Any
 
 from savqa.data import gqa
+from savqa.data.made_up import questions as ask
 from savqa.data.made_up.questions import QuestionMaker
+from savqa.data.made_up.references import Knowledge
 from savqa.data.made_up.scenes import COLORS, SHAPES, SIZES, detect, draw_scene
 from savqa.data.words import Vocabulary
 from savqa.files import write_json
 
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
+EASY = {ask.name_by_category: 3, ask.query_attribute: 3, ask.choose_attribute: 1, ask.verify_attribute: 1, ask.exist_two: 1}
 
 
 def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 0) -> None:
-    rng, maker = Random(seed), QuestionMaker(list(SHAPES), {"color": list(COLORS), "size": list(SIZES)}, seed)
+    kinds = dict.fromkeys(COLORS, "color") | dict.fromkeys(SIZES, "size")
+    near = {label: [other for other in group if other != label] for group in (SHAPES, COLORS, SIZES) for label in group}
+    knowledge = Knowledge(list(SHAPES), dict.fromkeys(SHAPES, ("object",)), kinds, near)
+    rng, maker = Random(seed), QuestionMaker(knowledge, seed, depth=1, templates=EASY)
     (folder / "images").mkdir(parents=True)
     rows = []
     for split, count in images.items():
@@ -31,7 +37,7 @@ def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 
             fields = [image, photo.height, photo.width, *columns[:4], len(regions["boxes"]), *columns[4:]]
             rows.append("\t".join(map(str, fields)) + "\n")
             for n, q in enumerate(maker(gqa.scene_graph(graphs[image], Vocabulary()), QUESTIONS)):
-                types = {"structural": q.structural, "semantic": q.semantic}
+                types = {"structural": q.structural}
                 questions[f"{image}-{n}"] = {"imageId": image, "question": q.text, "answer": q.answer, "types": types}
         write_json(folder / f"{split}_balanced_questions.json", questions)
         if split != "testdev":  # as in GQA
