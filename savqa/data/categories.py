@@ -12,7 +12,9 @@ from savqa.data import english
 from savqa.data.words import Lexicon
 from savqa.files import read_json, write_json
 
-END = r"(?:is|are|isn't|aren't|do|does|has|have|in|on|to|that|which|of|called|made|looks?|\w+s (?:the|an?|on|in|from))\b"
+END = (
+    r"(?:is|are|isn't|aren't|do|does|has|have|in|on|to|that|which|of|called|made|looks?|\w+s (?:the|an?|on|in|from))\b"
+)
 GENERIC = r"(?:(?:kind|type|sort|piece|item|article)s? of )"
 NOUN = rf"(?!{END}|the )((?:[a-z]+ )??[a-z]+)(?: items?)?(?= {END}| ?[?,])"
 ASKS = [  # in order; each gives the category asked for

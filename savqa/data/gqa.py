@@ -148,4 +148,6 @@ def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
             if (target := place.get(_id(relation["object"]))) is not None:
                 edges.append((n, vocabulary[_label(relation["name"])], target))
     context = [vocabulary[_label(entry[field])] for field in ("location", "weather") if entry.get(field)]
-    return SceneGraph.annotated(vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)], context)
+    return SceneGraph.annotated(
+        vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)], context
+    )

@@ -56,7 +56,9 @@ class AlignedBatch:
     extra: list[str]  # answers that can be pointed at and are not on the list; their columns follow the list's
 
 
-def collate(examples: Sequence[AlignedExample], lexicon: Lexicon, column: Mapping[str, int], device: torch.device) -> AlignedBatch:
+def collate(
+    examples: Sequence[AlignedExample], lexicon: Lexicon, column: Mapping[str, int], device: torch.device
+) -> AlignedBatch:
     tensor = partial(torch.as_tensor, device=device)
     n, q = np.array([len(e.scene.boxes) for e in examples]), np.array([len(e.words) + 1 for e in examples])
     objects, separators = n.cumsum() - n, n.sum() + q.cumsum() - q

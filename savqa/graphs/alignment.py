@@ -37,7 +37,10 @@ class Aligner:
         numbers, words = Vocabulary(), lexicon.words
         stems = [[numbers[english.stem(token)] for token in english.tokens(word)[:SPAN]] for word in words]
         self.stems = np.array([row + [-1] * (SPAN - len(row)) for row in stems])
-        self.length, self.head = np.array(list(map(len, stems))), np.array([min(english.head(w), SPAN - 1) for w in words])
+        self.length, self.head = (
+            np.array(list(map(len, stems))),
+            np.array([min(english.head(w), SPAN - 1) for w in words]),
+        )
         self.key = np.array([numbers[english.key(word)] for word in words])
         self.plural = np.array(list(map(english.is_plural, words)))
         self.vectors = unit(lexicon.vectors)
@@ -96,7 +99,17 @@ class Aligner:
         overlap, area = iou(scene.boxes, scene.boxes), (scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(1) + 1e-6
         covered = overlap * (area + area[:, None]) / (1 + overlap) / area
         twins = self.key[scene.names[:, :1]] == self.key[scene.names[:, 0]]
-        mutual = [offset[..., 0], offset[..., 1], np.sign(offset[..., 0]), overlap, covered, covered.T, twins, apart, *shared]
+        mutual = [
+            offset[..., 0],
+            offset[..., 1],
+            np.sign(offset[..., 0]),
+            overlap,
+            covered,
+            covered.T,
+            twins,
+            apart,
+            *shared,
+        ]
         pair = np.concatenate([directed, directed.swapaxes(0, 1), np.stack(mutual, -1)], -1, dtype=np.float32)
 
         any_candidate = candidates[..., 2].reshape(n, k, q).max(1)
@@ -104,18 +117,32 @@ class Aligner:
         # Whether an object has to do with one that the question names, and whether it has a twin.
         near = [(x * is_named).max(1, initial=0) for x in (linked[1], linked[1].T, *shared, twins * apart)]
         sizes = scene.boxes[:, 2:] - scene.boxes[:, :2]
-        place = [2 * scene.boxes - 1, 4 * centres - 2, np.sign(centres - 0.5), np.sqrt(sizes.clip(0)), scene.confidences[:, :1]]
+        place = [
+            2 * scene.boxes - 1,
+            4 * centres - 2,
+            np.sign(centres - 0.5),
+            np.sqrt(sizes.clip(0)),
+            scene.confidences[:, :1],
+        ]
         both = [(is_named * x.max(1)) for x in (described, by_edge[1][2], by_edge[1][3], by_edge[1][4], by_box[1][2])]
-        crowd = [(twins * overlap * apart).max(1, initial=0), twins.sum(1) / 4, (is_named >= is_named.max(initial=0)) * is_named]
+        crowd = [
+            (twins * overlap * apart).max(1, initial=0),
+            twins.sum(1) / 4,
+            (is_named >= is_named.max(initial=0)) * is_named,
+        ]
         crowd.append((overlap * apart).max(1, initial=0))
-        objects = np.concatenate([across.max(1), np.stack([*near, *both, *crowd], -1), *place, np.ones((n, 1))], 1, dtype=np.float32)
+        objects = np.concatenate(
+            [across.max(1), np.stack([*near, *both, *crowd], -1), *place, np.ones((n, 1))], 1, dtype=np.float32
+        )
         # Whether something that a word names also fits the rest of the question.
         fits = [named * x[:, None] for x in (is_described, by_edge[1][2].max(1), by_box[1][2].max(1))]
         fits += [described * is_named[:, None]]
         word = np.concatenate([across, np.stack(fits, -1)], -1).max(0, initial=0)
         word = np.concatenate([word, np.minimum(named.sum(0), 4)[:, None] / 2], 1)
         roles = np.stack([edges.max(axis, initial=0)[:, other] for axis in (1, 0)])
-        return Alignment(across, pair, objects, word, found[: len(labels) - len(predicates)].max(1), roles, predicates[other])
+        return Alignment(
+            across, pair, objects, word, found[: len(labels) - len(predicates)].max(1), roles, predicates[other]
+        )
 
 
 def _mention(found: np.ndarray) -> np.ndarray:
@@ -123,7 +150,9 @@ def _mention(found: np.ndarray) -> np.ndarray:
     return np.maximum(0.5 * (found[..., 1] + found[..., 2]), 0.5 * (found[..., 3] + found[..., 4]))
 
 
-def _relations(stated: np.ndarray, named: np.ndarray, described: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _relations(
+    stated: np.ndarray, named: np.ndarray, described: np.ndarray
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Who relates to whom. stated: [subject, object, word], high where the word is a relation that holds of the pair.
 
     Word order tells which end is which: in "the cup on the table" the subject comes before the relation, its object
@@ -131,9 +160,15 @@ def _relations(stated: np.ndarray, named: np.ndarray, described: np.ndarray) -> 
     """
     gap = np.subtract.outer(*[np.arange(named.shape[1])] * 2)
     fade = np.where(gap > 0, FADE ** (np.abs(gap) - 1.0), 0).astype(np.float32)
-    after, before, detailed = np.minimum(named @ fade, 1), np.minimum(named @ fade.T, 1), np.minimum(described @ fade, 1)
+    after, before, detailed = (
+        np.minimum(named @ fade, 1),
+        np.minimum(named @ fade.T, 1),
+        np.minimum(described @ fade, 1),
+    )
     to_object, from_subject = stated * after, stated * before[:, None]
     in_detail = to_object * detailed
-    pairs = [x @ np.ones(x.shape[-1], np.float32) for x in (stated, to_object, from_subject, stated * before, in_detail)]
+    pairs = [
+        x @ np.ones(x.shape[-1], np.float32) for x in (stated, to_object, from_subject, stated * before, in_detail)
+    ]
     ends = ((stated, 1), (stated, 0), (to_object, 1), (from_subject, 0), (in_detail, 1))
     return pairs, [x.max(axis, initial=0) for x, axis in ends]

@@ -38,7 +38,9 @@ class AlignmentBias(nn.Module):
         with float32_on_cpu():
             across = self.object_words(batch.object_words).view(-1, self.fixed.shape[1])
             # Scaled up, so that Adam's small steps can make a bias decisive within a short training.
-            table = F.pad(8 * torch.cat([self.fixed, self.object_pairs(batch.object_pairs), across]), (0, 0, 1, 0), value=NEVER)
+            table = F.pad(
+                8 * torch.cat([self.fixed, self.object_pairs(batch.object_pairs), across]), (0, 0, 1, 0), value=NEVER
+            )
         rows = batch.layout.graphs
         found = table.index_select(0, torch.cat([group.flatten() for group in rows])).split([g.numel() for g in rows])
         return [part.view(*group.shape, -1).permute(0, 3, 1, 2) for part, group in zip(found, rows, strict=True)]
@@ -53,7 +55,9 @@ class Pointer(nn.Module):
         self.query = MLP(width, width, 3 * (width + features))  # for words, names and attributes
         self.tokens, self.words = nn.Linear(width, width), nn.Linear(width, width)
 
-    def forward(self, listed: Tensor, pooled: Tensor, x: Tensor, words: Tensor, candidates: Candidates, extra: int) -> Tensor:
+    def forward(
+        self, listed: Tensor, pooled: Tensor, x: Tensor, words: Tensor, candidates: Candidates, extra: int
+    ) -> Tensor:
         """Log-probabilities of the list's answers, then of the batch's `extra` ones."""
         c = candidates
         query = self.query(pooled).float().view(3 * len(pooled), -1).index_select(0, 3 * c.question + c.role)
@@ -76,7 +80,10 @@ class AlignedVQA(nn.Module):
             # From zero, so that a model that learned without regions loses nothing by getting them.
             self.region_gain = nn.Parameter(torch.zeros(width))
         self.bias = AlignmentBias(config.aligned_blocks * config.heads)
-        attention = (GuidedAttention(width, config.heads, parts.attend(config, aligned=True)) for _ in range(config.aligned_blocks))
+        attention = (
+            GuidedAttention(width, config.heads, parts.attend(config, aligned=True))
+            for _ in range(config.aligned_blocks)
+        )
         self.blocks = nn.ModuleList(PreNormBlock(layer, config) for layer in attention)
         self.norm, self.heads = nn.LayerNorm(width), nn.ModuleDict({"aligned": parts.head(width, answers, config)})
         if config.pointer:

@@ -44,7 +44,9 @@ class Answering(Task):
     def losses(self, model: nn.Module, examples: np.ndarray, step: int, device: torch.device) -> dict[str, Loss]:
         batch, answers = self.load(examples, step, device)
         credit = self._credit(answers, batch.extra).to(device)
-        return answer_losses(model(batch), credit / credit.sum(1, keepdim=True).clamp(min=1e-9), self.config.model.label_smoothing)
+        return answer_losses(
+            model(batch), credit / credit.sum(1, keepdim=True).clamp(min=1e-9), self.config.model.label_smoothing
+        )
 
     def tally(self, model: nn.Module, examples: np.ndarray, device: torch.device) -> Tally:
         batch, answers = Answering.load(self, examples, 0, device)

@@ -28,7 +28,9 @@ class AttentionMap:
 
 
 @torch.no_grad()
-def attention_map(model: SAVQA | AlignedVQA, inputs: Inputs, answers: list[str], row: int, stream: Stream) -> AttentionMap:
+def attention_map(
+    model: SAVQA | AlignedVQA, inputs: Inputs, answers: list[str], row: int, stream: Stream
+) -> AttentionMap:
     if stream not in model.config.streams or stream == "question":
         raise InputError(
             f"There is no attention map of {stream!r}. The run's streams: {', '.join(model.config.streams)}."

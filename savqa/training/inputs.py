@@ -100,7 +100,9 @@ class AlignedInputs(Inputs):
         super().__init__(*arguments)
         self.categories, self.aligner = categories, Aligner(self.lexicon, categories)
         self.column = {answer: n for n, answer in enumerate(answers)}
-        self.feature_width = self.store.feature_width * (self.config.graphs == "predicted" and self.config.model.regions)
+        self.feature_width = self.store.feature_width * (
+            self.config.graphs == "predicted" and self.config.model.regions
+        )
 
     def align(self, words: np.ndarray, image: str, scene: SceneGraph) -> AlignedExample:
         model, regions = self.config.model, self.store.regions

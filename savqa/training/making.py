@@ -42,7 +42,9 @@ def askable_images(store: Store, config: Config) -> list[str]:
     """The training images that questions may be made about: also those that have none of their own."""
     split = store.split("train")
     has = store.regions if config.graphs == "predicted" else split.graphs
-    return sorted(image for image in {*split.images, *split.graphs} if image in has and not is_held_out(image, config.held_out))
+    return sorted(
+        image for image in {*split.images, *split.graphs} if image in has and not is_held_out(image, config.held_out)
+    )
 
 
 class Mixing(Answering):

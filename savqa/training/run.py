@@ -32,7 +32,14 @@ class Run:
 
     @classmethod
     def create(
-        cls, path: Path, store: Store, config: Config, parts: Parts, parent: "Run | None", answers: list[str], images: dict[str, list[str]]
+        cls,
+        path: Path,
+        store: Store,
+        config: Config,
+        parts: Parts,
+        parent: "Run | None",
+        answers: list[str],
+        images: dict[str, list[str]],
     ) -> "Run":
         def build(folder: Path) -> None:
             manifest = {

@@ -55,8 +55,14 @@ class Answerer:
         self.config = config = run.config.set({"graphs": graphs}) if graphs not in (None, "auto") else run.config
         run.check_parts(Parts.of(parts))
         run.check_compatible(store, uses_regions(config))
-        if config.graphs != run.config.graphs == "predicted" and "aligned" in config.model.streams and config.model.regions:
-            raise InputError(f"{run.path} reads each object's region, and a true graph has none. Use --graphs predicted.")
+        if (
+            config.graphs != run.config.graphs == "predicted"
+            and "aligned" in config.model.streams
+            and config.model.regions
+        ):
+            raise InputError(
+                f"{run.path} reads each object's region, and a true graph has none. Use --graphs predicted."
+            )
         self.split = store.split(split or _default_split(store, config))
         _check_coverage(self.split, store, config)
         predicted = None

@@ -16,7 +16,13 @@ from savqa.files import write_json
 
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
-EASY = {ask.name_by_category: 3, ask.query_attribute: 3, ask.choose_attribute: 1, ask.verify_attribute: 1, ask.exist_two: 1}
+EASY = {
+    ask.name_by_category: 3,
+    ask.query_attribute: 3,
+    ask.choose_attribute: 1,
+    ask.verify_attribute: 1,
+    ask.exist_two: 1,
+}
 
 
 def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 0) -> None:

@@ -28,7 +28,9 @@ def gather(scenes: Iterable[SceneGraph], categories: Categories, lexicon: Lexico
 
     def of(label: str, kinds: bool) -> list[str]:
         row = belongs[lexicon.index[label]]
-        return [name for name, inside in zip(categories.members, row, strict=True) if inside and (name in KINDS) == kinds]
+        return [
+            name for name, inside in zip(categories.members, row, strict=True) if inside and (name in KINDS) == kinds
+        ]
 
     common = [sorted(count, key=lambda label: (-count[label], label))[:COMMON] for count in (names, attributes)]
     return Knowledge(

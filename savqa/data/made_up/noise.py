@@ -34,7 +34,9 @@ def sample_world(scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
     chosen = (np.log(scene.confidences + 1e-9) + rng.gumbel(size=scene.names.shape)).argmax(1)
     attributes = scene.attributes[rng.random(len(scene.attributes)) < scene.attribute_confidences]
     edges = scene.edges[rng.random(len(scene.edges)) < 2 * scene.edge_confidences]
-    return SceneGraph.annotated(scene.words, scene.boxes, scene.names[np.arange(len(chosen)), chosen], attributes, edges)
+    return SceneGraph.annotated(
+        scene.words, scene.boxes, scene.names[np.arange(len(chosen)), chosen], attributes, edges
+    )
 
 
 class Corrupter:

@@ -8,7 +8,14 @@ from savqa.data.english import plural
 from savqa.data.made_up.references import Condition, Describer, Knowledge, Unaskable, is_plural, key, require
 from savqa.data.scene import SceneGraph
 
-OPPOSITE = {"left": "right", "right": "left", "top": "bottom", "bottom": "top", "indoors": "outdoors", "outdoors": "indoors"}
+OPPOSITE = {
+    "left": "right",
+    "right": "left",
+    "top": "bottom",
+    "bottom": "top",
+    "indoors": "outdoors",
+    "outdoors": "indoors",
+}
 TRIES = 6  # at one template, before another is drawn
 
 
@@ -52,7 +59,9 @@ def name_by_category(d: Describer) -> MadeQuestion:
     answer = _only_name(d, n, members & condition.objects)
     if not alone and d.chance(0.08):
         first, second = d.rng.sample([answer, d.pick([d.names[m] for m in sorted(members) if d.names[m] != answer])], 2)
-        return MadeQuestion(d.word("which", condition=condition.text, first=first, second=second, **slots), answer, "choose")
+        return MadeQuestion(
+            d.word("which", condition=condition.text, first=first, second=second, **slots), answer, "choose"
+        )
     wording = "who" if category == "person" else "name of a category"
     return MadeQuestion(d.word(wording, condition=condition.text, **slots), answer, "query")
 
@@ -91,7 +100,9 @@ def choose_attribute(d: Describer) -> MadeQuestion:
     n = d.pick([n for n in d.objects if d.attributes[n]])
     attribute = d.pick(d.attributes[n])
     first, second = d.rng.sample([attribute, d.lacks(n, attribute)], 2)
-    return MadeQuestion(d.word("choose attribute", first=first, second=second, **_subject(d, n, bare=True)), attribute, "choose")
+    return MadeQuestion(
+        d.word("choose attribute", first=first, second=second, **_subject(d, n, bare=True)), attribute, "choose"
+    )
 
 
 def _claim(d: Describer, n: int, true: bool) -> str:
@@ -102,7 +113,9 @@ def _claim(d: Describer, n: int, true: bool) -> str:
 def verify_attribute(d: Describer) -> MadeQuestion:
     n, true = d.pick([n for n in d.objects if d.attributes[n]]), d.chance(0.5)
     condition = d.attribute(_claim(d, n, true)).text
-    return MadeQuestion(d.word("verify attribute", condition=condition, **_subject(d, n, bare=True)), _yes(true), "verify")
+    return MadeQuestion(
+        d.word("verify attribute", condition=condition, **_subject(d, n, bare=True)), _yes(true), "verify"
+    )
 
 
 def two_attributes(d: Describer) -> MadeQuestion:
@@ -205,14 +218,22 @@ def exist_two(d: Describer) -> MadeQuestion:
     if attribute and not before:
         rest = f"{d.word('that', be='are')} {attribute}"
     slots = {"one": _a(first), "many": plural(first), "another": _a(names[1]), "others": plural(names[1]), "rest": rest}
-    return MadeQuestion(d.word("either" if either else "and", **slots), _yes(any(found) if either else all(found)), "logical")
+    return MadeQuestion(
+        d.word("either" if either else "and", **slots), _yes(any(found) if either else all(found)), "logical"
+    )
 
 
 def compare_attribute(d: Describer) -> MadeQuestion:
     a, same = d.pick([n for n in d.objects if d.attributes[n]]), d.chance(0.55)
     attribute = d.pick([own for own in d.attributes[a] if own in d.knowledge.kinds])
     kind = d.knowledge.kinds[attribute]
-    b = d.pick([n for n in d.objects if n != a and d.of_kind(n, kind) and bool({*d.of_kind(n, kind)} & {*d.of_kind(a, kind)}) == same])
+    b = d.pick(
+        [
+            n
+            for n in d.objects
+            if n != a and d.of_kind(n, kind) and bool({*d.of_kind(n, kind)} & {*d.of_kind(a, kind)}) == same
+        ]
+    )
     slots = _subject(d, a, b, bare=True) | {"other": d.refer(b, 0, [a], bare=True), "kind": kind}
     if same and len({*d.attributes[a]} & {*d.attributes[b]}) == 1 and d.chance(0.25):
         return MadeQuestion(d.word("common", **slots), kind, "compare")
@@ -256,7 +277,9 @@ TEMPLATES: Mapping[Template, float] = {  # and how often each is drawn
 
 
 class QuestionMaker:
-    def __init__(self, knowledge: Knowledge, seed: int = 0, depth: int = 2, templates: Mapping[Template, float] = TEMPLATES) -> None:
+    def __init__(
+        self, knowledge: Knowledge, seed: int = 0, depth: int = 2, templates: Mapping[Template, float] = TEMPLATES
+    ) -> None:
         self.knowledge, self.rng, self.depth, self.templates = knowledge, Random(seed), depth, templates
 
     def __call__(self, scene: SceneGraph, count: int) -> list[MadeQuestion]:

@@ -134,7 +134,9 @@ class Describer:
         if draw < 0.93:
             attribute = self.pick(self.attributes[self.pick(sorted(rivals))])
             require(n not in self.having(attribute))
-            return Condition(self.word("not", attribute=self.vary(attribute)), frozenset(self.objects) - self.having(attribute))
+            return Condition(
+                self.word("not", attribute=self.vary(attribute)), frozenset(self.objects) - self.having(attribute)
+            )
         if draw < 0.96 and depth:
             return self.likeness(n, depth, used)
         axis = int(self.chance(0.25))
@@ -161,4 +163,6 @@ class Describer:
         attribute = self.pick([own for own in self.attributes[n] if own in self.knowledge.kinds])
         other, kind = self.pick(sorted(self.having(attribute) - {n, *used})), self.knowledge.kinds[attribute]
         slots = {"kind": kind, "other": self.refer(other, depth - 1, [*used, n], bare=True)}
-        return Condition(self.word("same material" if kind == "material" else "same", **slots), self.having(attribute) - {other})
+        return Condition(
+            self.word("same material" if kind == "material" else "same", **slots), self.having(attribute) - {other}
+        )
