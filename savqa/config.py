@@ -59,6 +59,7 @@ class MadeUp:
     per_epoch: int = bounded(0)
     questions: int = 200_000  # different ones, at most
     pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
+    edge_dropout: float = bounded(0.0, below=1)  # Annotators miss edges, so the model must learn to do without.
     noise: float = bounded(0.0, below=1)  # share of true graphs that are spoilt as a detector would
 
 
@@ -178,8 +179,11 @@ def default() -> Config:
     return paper_small().set(
         {
             "model": {"streams": "aligned", "supernode": "generator", "label_smoothing": 0, "answer_start": 0},
-            "train": {"epochs": 10, "batch": 64, "learning_rate": 2e-3},
-            "made_up": {"per_epoch": 12_000, "pretraining": 2},
+            "precision": "float32",  # At this width bfloat16 is the slower.
+            "model.width": 64,
+            "model.feed_forward": 128,
+            "train": {"epochs": 10, "batch": 32, "learning_rate": 3e-3},
+            "made_up": {"per_epoch": 12_000, "pretraining": 1, "edge_dropout": 0.2},
             "generator": {"attributes": 108, "edges": 216},
         }
     )

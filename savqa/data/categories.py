@@ -12,6 +12,7 @@ from savqa.data import english
 from savqa.data.words import Lexicon
 from savqa.files import read_json, write_json
 
+Answered = tuple[str, str, str]  # an image, the category that a question on it asks for, and the answer
 END = (
     r"(?:is|are|isn't|aren't|do|does|has|have|in|on|to|that|which|of|called|made|looks?|\w+s (?:the|an?|on|in|from))\b"
 )
@@ -22,8 +23,9 @@ ASKS = [  # in order; each gives the category asked for
     re.compile(rf"^(?:what|which) {GENERIC}*{NOUN}"),
     re.compile(rf"^what (?:is|are) the (?:name of the {GENERIC}*|{GENERIC}+){NOUN}"),
     re.compile(r"^(who) "),
+    re.compile(r"^how(?: is|'s) the (weather)"),
 ]
-KINDS = ("color", "material", "shape", "size")  # the categories whose members are attributes
+KINDS = ("color", "material", "shape", "size", "weather")  # the categories whose members are attributes
 LEAST = 3  # different members, for a category to count
 
 
@@ -31,38 +33,48 @@ def asked_for(question: str) -> str | None:
     text = " ".join(question.lower().split())
     text = re.sub(r"^what .* made of ?\?$", "what material", re.sub(r"^how (big|large|small) ", "what size ", text))
     found = next((match[1] for pattern in ASKS if (match := pattern.search(text))), None)
-    return "person" if found == "who" else None if found in ("side", "kind", "type") else found
+    return "person" if found == "who" else None if found in ("side", "kind", "type", "direction", "was used") else found
 
 
 @dataclass(frozen=True)
 class Categories:
-    members: dict[str, dict[str, int]]  # by the category's commonest wording: how often each answer was given
+    members: dict[str, dict[str, int]]  # by the category's commonest wording: on how many images each answer was given
+    frequency: dict[str, int]  # of each name and attribute in the training graphs
     lexicon: Lexicon  # of the members
 
     @classmethod
-    def mine(cls, answered: Iterable[tuple[str, str]], lexicon: Lexicon) -> "Categories":
-        """From (question, answer) pairs."""
+    def mine(cls, answered: Iterable[Answered], labels: Iterable[str], lexicon: Lexicon) -> "Categories":
         wordings: dict[str, Counter[str]] = defaultdict(Counter)
-        answers: dict[str, Counter[str]] = defaultdict(Counter)
-        for question, answer in answered:
-            if category := asked_for(question):
-                wordings[english.key(category)][category] += not english.is_plural(category)
-                answers[english.key(category)][answer] += 1
+        given: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for image, category, answer in answered:
+            wordings[english.key(category)][category] += not english.is_plural(category)
+            given[english.key(category)].add((answer, image))
         members = {
-            max(sorted(wordings[key]), key=wordings[key].__getitem__): dict(sorted(found.items()))
-            for key, found in sorted(answers.items())
-            if len(found) >= LEAST
+            max(sorted(wordings[key]), key=wordings[key].__getitem__): dict(counts)
+            for key in sorted(given)
+            if len(counts := Counter(sorted(answer for answer, _ in given[key]))) >= LEAST
         }
-        return cls(members, lexicon.only(sorted({member for found in members.values() for member in found})))
+        known = sorted({member for found in members.values() for member in found})
+        return cls(members, dict(Counter(sorted(labels))), lexicon.only(known))
 
-    def membership(self, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray]:
-        """For each word and category: how often the word, in any form, was such an answer; and how like those it is."""
-        counts = [Counter[str]() for _ in self.members]
-        for count, found in zip(counts, self.members.values(), strict=True):
-            for member, times in found.items():
-                count[english.key(member)] += times
-        seen = np.array([[count[key] for count in counts] for key in map(english.key, lexicon.words)], np.float32)
-        return seen, self._likeness(lexicon) if self.members else seen
+    def plus(self, other: "Categories") -> "Categories":
+        """Both trainings' counts, added up."""
+        members, wording = dict(self.members), {english.key(name): name for name in self.members}
+        for name, found in other.members.items():
+            name = wording.get(english.key(name), name)
+            members[name] = dict(Counter(members.get(name)) + Counter(found))
+        frequency = dict(Counter(self.frequency) + Counter(other.frequency))
+        return Categories(members, frequency, self.lexicon.plus(other.lexicon))
+
+    def membership(self, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[word, category]: how often the word was such an answer; the same in any of its forms; how like those it is."""
+        keys, form = np.unique([english.key(word) for word in [*lexicon.words, *self.lexicon.words]], return_inverse=True)
+        answered, seen = (np.zeros((size, len(self.members)), np.float32) for size in (len(lexicon.words) + 1, len(keys)))
+        for n, found in enumerate(self.members.values()):
+            answered[lexicon.rows(found), n] = list(found.values())
+            np.add.at(seen[:, n], form[len(lexicon.words) + self.lexicon.ids(found)], list(found.values()))
+        seen = seen[form[: len(lexicon.words)]]
+        return answered[:-1], seen, self._likeness(lexicon) if self.members else seen
 
     def _likeness(self, lexicon: Lexicon, sharpness: float = 3, ridge: float = 0.3) -> np.ndarray:
         """Kernel ridge regression from word vectors. A member is scored without itself, as an unseen word would be."""
@@ -76,12 +88,12 @@ class Categories:
         return likeness.clip(0, 1).astype(np.float32)
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "categories.json", self.members, indent=1)
+        write_json(folder / "categories.json", {"members": self.members, "frequency": self.frequency})
         self.lexicon.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Categories":
-        return cls(read_json(folder / "categories.json"), Lexicon.load(folder))
+        return cls(**read_json(folder / "categories.json"), lexicon=Lexicon.load(folder))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ IRREGULAR = {
     "potato": "potatoes",
 }
 SINGULAR = {many: one for one, many in IRREGULAR.items()}
+UNCOUNTED = {"clothing", "furniture", "food", "meat", "aircraft", "watercraft", "sheep", "grass", "water", "hair"}
 # Model-written, not taken from a data set.
 SYNONYMS = (
     ("couch", "sofa"),
@@ -64,7 +65,7 @@ def is_plural(phrase: str) -> bool:
 
 def plural(phrase: str) -> str:
     front, space, word = phrase.rpartition(" ")
-    if is_plural(phrase) or word in IRREGULAR:
+    if is_plural(phrase) or word in IRREGULAR or word in UNCOUNTED:
         return front + space + IRREGULAR.get(word, word)
     if re.search("[^aeiou]y$", word):
         return phrase[:-1] + "ies"
@@ -91,7 +92,7 @@ def _head_stem(phrase: str) -> str:
     return stem(tokens(phrase)[head(phrase)])
 
 
-_CANONICAL = {_head_stem(word): _head_stem(group[0]) for word, group in ALSO.items()} | {"who": "person"}
+_CANONICAL = {_head_stem(word): _head_stem(group[0]) for word, group in ALSO.items()} | {"who": "person", "he": "man", "him": "man", "she": "woman", "her": "woman"}
 
 
 def key(phrase: str) -> str:

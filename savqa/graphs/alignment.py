@@ -6,169 +6,170 @@ These are features for the model to weigh. None of them answers anything.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from savqa.data import english
-from savqa.data.categories import Categories, unit
-from savqa.data.scene import SceneGraph, iou
-from savqa.data.words import Lexicon, Vocabulary, first_seen
+from savqa.graphs.layout import positions
+from savqa.graphs.matching import COSINE, KEY, LONGEST, MATCHES, MEMBER, PHRASE, Matcher, mention
+from savqa.graphs.packed import Packed
 
-MATCHES = ("phrase", "longest phrase", "key", "member", "likeness", "same number", "cosine")
-OBJECT_WORD, OBJECT_PAIR, OBJECT, WORD = 25, 34, 51, 30  # how many features each has
-SPAN = 4  # tokens of a label that must match
-DIRECTIONS = ("left", "right", "above", "below")
-FADE = 0.85  # for each word between a relation and a mention of its object
+OBJECT_WORD, OBJECT_PAIR, OBJECT, WORD = 31, 30, 57, 44  # how many features each has
+FAINT = 0.15  # a predicate that matches a word less than this does not match it
+PAST_A_MENTION, PAST_A_WORD = 0.4, 0.97  # what is left of a mention's claim on a relation, further along the question
 
 
 @dataclass(frozen=True)
 class Alignment:
     object_word: np.ndarray  # [object, word, feature]
-    object_pair: np.ndarray  # [object, object, feature]
+    object_pair: np.ndarray  # [feature, pair]
     objects: np.ndarray  # [object, feature]
-    words: np.ndarray  # [word, feature]
-    labels: np.ndarray  # [label, match]: how the question mentions each candidate name, then each attribute
-    roles: np.ndarray  # [2, object, predicate]: how surely an object is its subject, and its object
-    predicates: np.ndarray  # [predicate]: the graph's, without left and right
+    words: np.ndarray  # [question, word, feature]
+    labels: np.ndarray  # [label, match]: how the question mentions each name, then each attribute
 
 
-class Aligner:
-    """Matches by spelling, category and word vector, so it works for words that no training has seen."""
+@dataclass(frozen=True)
+class Facts:
+    """Relations that a word of the question states and that hold of two objects. Each field is [fact]."""
 
-    def __init__(self, lexicon: Lexicon, categories: Categories) -> None:
-        numbers, words = Vocabulary(), lexicon.words
-        stems = [[numbers[english.stem(token)] for token in english.tokens(word)[:SPAN]] for word in words]
-        self.stems = np.array([row + [-1] * (SPAN - len(row)) for row in stems])
-        self.length, self.head = (
-            np.array(list(map(len, stems))),
-            np.array([min(english.head(w), SPAN - 1) for w in words]),
-        )
-        self.key = np.array([numbers[english.key(word)] for word in words])
-        self.plural = np.array(list(map(english.is_plural, words)))
-        self.vectors = unit(lexicon.vectors)
-        self.directions = np.array([numbers[english.key(word)] for word in DIRECTIONS])
-        column = {numbers[english.key(name)]: n for n, name in enumerate(categories.members)}
-        self.category = np.array([column.get(key, -1) for key in self.key.tolist()])
-        seen, likeness = categories.membership(lexicon)
-        # A member seen once is known only from the question that it answers, which training would learn to exploit.
-        self.membership = np.pad(np.stack([seen > 1, likeness], -1), [(0, 0), (0, 1), (0, 0)])
-
-    def match(self, labels: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """[label, word, match]. A phrase matches at its head: "dress shirt" at "shirt"."""
-        found = np.zeros((len(labels), len(words), len(MATCHES)), np.float32)
-        spelt, stems = np.concatenate([self.stems[words, 0], np.full(SPAN, -2)]), self.stems[labels]
-        label, start = np.nonzero(stems[:, :1] == spelt[: len(words)])
-        whole = ((stems[label] == spelt[start[:, None] + np.arange(SPAN)]) | (stems[label] < 0)).all(1)
-        label, start = label[whole], start[whole]
-        found[label, start + self.head[labels[label]], 0] = 1
-        lengths = found[..., 0] * self.length[labels, None]
-        found[..., 1] = found[..., 0] * (lengths == lengths.max(0, initial=0))
-        found[..., 2] = self.key[labels, None] == self.key[words]
-        found[..., 3:5] = self.membership[labels[:, None], self.category[words]]
-        found[..., 5] = _mention(found) * (self.plural[labels, None] == self.plural[words])
-        found[..., 6] = np.maximum(self.vectors[labels] @ self.vectors[words].T, 0) ** 3
-        return found
-
-    def __call__(self, scene: SceneGraph, words: np.ndarray, matching: bool = True) -> Alignment:
-        (n, k), q = scene.names.shape, len(words)
-        predicates, predicate = first_seen(scene.edges[:, 1])
-        labels = np.concatenate([scene.names.ravel(), scene.attributes[:, 1], predicates])
-        found = self.match(labels, words) * matching
-        candidates, attributes, verbs = np.split(found, [n * k, len(labels) - len(predicates)])
-
-        name = (scene.confidences[:, None] @ candidates.reshape(n, k, q * len(MATCHES))).reshape(n, q, len(MATCHES))
-        owns = (np.arange(n)[:, None] == scene.attributes[:, 0]) * scene.attribute_confidences
-        attribute = np.minimum(owns @ attributes.reshape(-1, q * len(MATCHES)), 1).reshape(name.shape)
-        named, described = _mention(name), np.maximum(attribute[..., 0], attribute[..., 2])
-        is_named, is_described = named.max(1), described.max(1)
-
-        edges = np.zeros((n, n, len(predicates)), np.float32)
-        edges[scene.edges[:, 0], scene.edges[:, 2], predicate] = scene.edge_confidences
-        centres = (scene.boxes[:, :2] + scene.boxes[:, 2:]) / 2
-        offset = centres - centres[:, None]  # from the row's object to the column's
-        lies = np.stack([offset[..., 0] > 0, offset[..., 0] < 0, offset[..., 1] > 0, offset[..., 1] < 0], -1)
-        said = (self.directions[:, None] == self.key[words]) * np.float32(matching)
-        stated = np.minimum(edges @ (0.5 * verbs[..., 1] + 0.5 * np.maximum(verbs[..., 2], verbs[..., 6])), 1)
-        by_edge, by_box = (_relations(x, named, described) for x in (stated, lies.astype(np.float32) @ said))
-
-        other = ~np.isin(self.key[predicates], self.directions[:2])
-        linked = [edges.sum(-1).clip(max=1), edges[..., other].sum(-1).clip(max=1)]
-        directed = np.stack([*linked, *by_edge[0], *by_box[0]], -1)
-        same = scene.attributes[:, 1, None] == scene.attributes[:, 1]
-        asked = attributes[..., 3].max(1)  # attributes of a kind that the question names, such as color
-        apart = 1 - np.eye(n, dtype=np.float32)
-        shared = [np.minimum(owns @ (same * weight) @ owns.T, 1) * apart for weight in (np.float32(1), asked)]
-        overlap, area = iou(scene.boxes, scene.boxes), (scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(1) + 1e-6
-        covered = overlap * (area + area[:, None]) / (1 + overlap) / area
-        twins = self.key[scene.names[:, :1]] == self.key[scene.names[:, 0]]
-        mutual = [
-            offset[..., 0],
-            offset[..., 1],
-            np.sign(offset[..., 0]),
-            overlap,
-            covered,
-            covered.T,
-            twins,
-            apart,
-            *shared,
-        ]
-        pair = np.concatenate([directed, directed.swapaxes(0, 1), np.stack(mutual, -1)], -1, dtype=np.float32)
-
-        any_candidate = candidates[..., 2].reshape(n, k, q).max(1)
-        across = np.concatenate([name, attribute, np.stack([any_candidate, *by_edge[1], *by_box[1]], -1)], -1)
-        # Whether an object has to do with one that the question names, and whether it has a twin.
-        near = [(x * is_named).max(1, initial=0) for x in (linked[1], linked[1].T, *shared, twins * apart)]
-        sizes = scene.boxes[:, 2:] - scene.boxes[:, :2]
-        place = [
-            2 * scene.boxes - 1,
-            4 * centres - 2,
-            np.sign(centres - 0.5),
-            np.sqrt(sizes.clip(0)),
-            scene.confidences[:, :1],
-        ]
-        both = [(is_named * x.max(1)) for x in (described, by_edge[1][2], by_edge[1][3], by_edge[1][4], by_box[1][2])]
-        crowd = [
-            (twins * overlap * apart).max(1, initial=0),
-            twins.sum(1) / 4,
-            (is_named >= is_named.max(initial=0)) * is_named,
-        ]
-        crowd.append((overlap * apart).max(1, initial=0))
-        objects = np.concatenate(
-            [across.max(1), np.stack([*near, *both, *crowd], -1), *place, np.ones((n, 1))], 1, dtype=np.float32
-        )
-        # Whether something that a word names also fits the rest of the question.
-        fits = [named * x[:, None] for x in (is_described, by_edge[1][2].max(1), by_box[1][2].max(1))]
-        fits += [described * is_named[:, None]]
-        word = np.concatenate([across, np.stack(fits, -1)], -1).max(0, initial=0)
-        word = np.concatenate([word, np.minimum(named.sum(0), 4)[:, None] / 2], 1)
-        roles = np.stack([edges.max(axis, initial=0)[:, other] for axis in (1, 0)])
-        return Alignment(
-            across, pair, objects, word, found[: len(labels) - len(predicates)].max(1), roles, predicates[other]
-        )
+    subject: np.ndarray
+    word: np.ndarray
+    target: np.ndarray
+    strength: np.ndarray
 
 
-def _mention(found: np.ndarray) -> np.ndarray:
-    """How surely a word means a label, by name or by category."""
-    return np.maximum(0.5 * (found[..., 1] + found[..., 2]), 0.5 * (found[..., 3] + found[..., 4]))
+def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -> Alignment:
+    """words: [question, word], padded with -1. `own` is the matcher's."""
+    found, (names, attributes, predicates) = _match(graph, words, matcher, own)
+    name = _add_up(graph, graph.names[:, 0], names, graph.confidences, found)
+    attribute = _add_up(graph, graph.attributes[:, 0], attributes, graph.attribute_confidences, found)
+    named, described = mention(name), np.maximum(attribute[..., PHRASE], attribute[..., KEY])
+    is_named, is_described, labels = named.max(1), described.max(1), found.max(1)
+
+    keep = PAST_A_WORD * (1 - (1 - PAST_A_MENTION) * graph.over_objects(named))[graph.question]
+    context = _next(named, keep), _next(named[:, ::-1], keep[:, ::-1])[:, ::-1], _next(described, keep)
+    edge_pairs, by_edge = _relations(graph, _by_edge(graph, found, predicates), *context)
+    directions = np.where(words < 0, -1, matcher.direction[words])[graph.question]
+    middle = graph.boxes[:, :2] + graph.boxes[:, 2:] - 1
+    # How far each object lies towards each of `DIRECTIONS`; and 0 for the other words.
+    towards = np.pad(middle[:, [0, 0, 1, 1, 1, 1]] * np.float32([-1, 1, -1, 1, -1, 1]), [(0, 0), (0, 1)])
+    box_pairs, by_box = _relations(graph, _by_box(graph, directions, towards), *context)
+    sides = (10 * towards).clip(0, 1)
+    on_side = np.take_along_axis(sides, directions, 1)
+    across = np.concatenate([name, attribute, by_edge, by_box, on_side[..., None]], -1)
+
+    a, b = graph.pairs
+    apart, kind = a != b, matcher.key[graph.names[graph.likeliest, 1]]
+    twins, reverse, geometry = (kind[a] == kind[b]) & apart, graph.pair(b, a), _geometry(graph)
+    linked, shared = _linked(graph, matcher), _shared(graph, labels[attributes, MEMBER]) * apart
+    directed = np.concatenate([linked, edge_pairs, box_pairs])
+    pair = np.concatenate([directed, directed.take(reverse, 1), geometry, shared, [twins, apart]], dtype=np.float32)
+
+    # What an object has to do with those that the question names, and with its duplicates.
+    links = np.stack([linked[1], linked[1, reverse], *shared, twins, apart & ~twins]) * is_named[b]
+    crowd = graph.over_partners(np.concatenate([links, [twins * geometry[3], apart * geometry[3]]]))
+    best, sizes = across.max(1), (graph.boxes[:, 2:] - graph.boxes[:, :2]).clip(0)
+    fitting = np.stack([is_described, by_edge[..., 1].max(1), by_box[..., 1].max(1), crowd[3], crowd[5], best[:, -1]], 1)
+    place = [2 * graph.boxes - 1, 2 * middle, np.sign(middle), np.sqrt(sizes)]
+    own_features = np.stack([graph.confidences[graph.likeliest], np.log1p(np.bincount(a, twins, len(graph)))], 1)
+    objects = np.concatenate([best, crowd.T, is_named[:, None] * fitting, own_features, *place], 1, dtype=np.float32)
+
+    # Whether something that a word names also fits the rest of the question.
+    fits = [named * x[:, None] for x in (*fitting.T, *sides.T[:4], 1 - is_described)] + [described * is_named[:, None]]
+    count = np.stack([part.sum(0) for part in np.split(named, graph.starts[1:])])
+    word = [graph.over_objects(across), graph.over_objects(np.stack(fits, -1)), np.log1p(count)[..., None]]
+    return Alignment(across, pair, objects, np.concatenate(word, -1), labels[np.concatenate([names, attributes])])
+
+
+def _match(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each graph's distinct labels matched with its question, and the rows there of names, attributes and edges."""
+    kinds, size = (graph.names, graph.attributes, graph.edges[:, :2]), len(matcher.key)
+    owner, label = np.concatenate(kinds).T
+    distinct, rows = np.unique(graph.question[owner] * size + label, return_inverse=True)
+    found = matcher(distinct % size, distinct // size, words, own)
+    return found, np.split(rows, np.cumsum([len(kind) for kind in kinds[:2]]))
+
+
+def _add_up(graph: Packed, owner: np.ndarray, rows: np.ndarray, weights: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """[object, word, match]: the matches of each object's labels, weighted by confidence."""
+    spread = csr_array((weights, (owner, rows)), (len(graph), len(found)))
+    total = spread @ found.reshape(len(found), found.shape[1] * len(MATCHES))
+    return np.minimum(total, 1).reshape(len(graph), *found.shape[1:])
+
+
+def _next(mentioned: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """[object, word]: how nearly the object is the next one that is mentioned after the word."""
+    following = np.zeros_like(mentioned)
+    for n in range(mentioned.shape[1] - 1, 0, -1):
+        following[:, n - 1] = np.maximum(mentioned[:, n], following[:, n] * keep[:, n])
+    return following
+
+
+def _by_edge(graph: Packed, found: np.ndarray, predicates: np.ndarray) -> Facts:
+    stated = ((found[..., LONGEST] + np.maximum(found[..., KEY], found[..., COSINE])) / 2)[predicates]
+    edge, word = np.nonzero(stated > FAINT)
+    return Facts(graph.edges[edge, 0], word, graph.edges[edge, 2], stated[edge, word] * graph.edge_confidences[edge])
+
+
+def _by_box(graph: Packed, directions: np.ndarray, towards: np.ndarray) -> Facts:
+    """Left, right, above and below as the boxes have them, since a graph lists only some of those edges."""
+    subject, word = np.nonzero(directions >= 0)
+    partners = graph.partners[subject]
+    subject, word = subject.repeat(partners), word.repeat(partners)
+    target, direction = graph.starts[graph.question[subject]] + positions(partners), directions[subject, word]
+    holds = towards[subject, direction] > towards[target, direction]
+    return Facts(subject[holds], word[holds], target[holds], np.ones(holds.sum(), np.float32))
 
 
 def _relations(
-    stated: np.ndarray, named: np.ndarray, described: np.ndarray
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Who relates to whom. stated: [subject, object, word], high where the word is a relation that holds of the pair.
+    graph: Packed, facts: Facts, after: np.ndarray, before: np.ndarray, detailed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Who relates to whom: [feature, pair] and [object, word, feature].
 
-    Word order tells which end is which: in "the cup on the table" the subject comes before the relation, its object
-    after. Returns features of each pair of objects, and of each object with each word.
+    Word order tells which end is which: in "the cup on the table" the subject comes before the relation, and its
+    target after.
     """
-    gap = np.subtract.outer(*[np.arange(named.shape[1])] * 2)
-    fade = np.where(gap > 0, FADE ** (np.abs(gap) - 1.0), 0).astype(np.float32)
-    after, before, detailed = (
-        np.minimum(named @ fade, 1),
-        np.minimum(named @ fade.T, 1),
-        np.minimum(described @ fade, 1),
-    )
-    to_object, from_subject = stated * after, stated * before[:, None]
-    in_detail = to_object * detailed
-    pairs = [
-        x @ np.ones(x.shape[-1], np.float32) for x in (stated, to_object, from_subject, stated * before, in_detail)
-    ]
-    ends = ((stated, 1), (stated, 0), (to_object, 1), (from_subject, 0), (in_detail, 1))
-    return pairs, [x.max(axis, initial=0) for x, axis in ends]
+    subject, target = (end * after.shape[1] + facts.word for end in (facts.subject, facts.target))
+    stated = facts.strength
+    to_target, from_subject = stated * after.take(target), stated * before.take(subject)
+    whole, inverted = to_target * before.take(subject), from_subject * before.take(target)
+    pair = graph.pair(facts.subject, facts.target)
+    pairs = [_greatest(pair, x, len(graph.pairs[0])) for x in (stated, to_target, from_subject, inverted)]
+    cells = [_greatest(subject, x, after.size) for x in (stated, to_target, to_target * detailed.take(target), whole)]
+    cells += [_greatest(target, x, after.size) for x in (stated, from_subject, whole)]
+    return np.stack(pairs), np.stack(cells, -1).reshape(*after.shape, len(cells))
+
+
+def _linked(graph: Packed, matcher: Matcher) -> np.ndarray:
+    """[2, pair]: an edge, and one that is neither left nor right."""
+    pair, sure = graph.pair(graph.edges[:, 0], graph.edges[:, 2]), graph.edge_confidences
+    return np.stack([_greatest(pair, x, len(graph.pairs[0])) for x in (sure, sure * telling(graph, matcher))])
+
+
+def telling(graph: Packed, matcher: Matcher) -> np.ndarray:
+    """[edge]: whether it says more than the boxes do."""
+    return ~np.isin(matcher.direction[graph.edges[:, 1]], (0, 1))
+
+
+def _shared(graph: Packed, asked: np.ndarray) -> np.ndarray:
+    """[2, pair]: an attribute in common, and one of a kind that the question names, such as color."""
+    owner, attribute = graph.attributes.T
+    _, group, sizes = np.unique(attribute * len(graph.counts) + graph.question[owner], return_inverse=True, return_counts=True)
+    first = np.arange(len(group)).repeat(sizes[group])
+    second = group.argsort(kind="stable")[(sizes.cumsum() - sizes)[group[first]] + positions(sizes[group])]
+    both = graph.attribute_confidences[first] * graph.attribute_confidences[second]
+    pair = graph.pair(owner[first], owner[second])
+    return np.stack([_greatest(pair, x, len(graph.pairs[0])) for x in (both, both * asked[first])])
+
+
+def _geometry(graph: Packed) -> np.ndarray:
+    """[6, pair]: the offset, its side, the IoU, and how much of each box the other covers."""
+    a, b = (graph.boxes.T.take(end, 1) for end in graph.pairs)
+    offset = (b[:2] + b[2:] - a[:2] - a[2:]) / 2
+    common = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod(0)
+    first, second = ((box[2:] - box[:2]).clip(0).prod(0) + 1e-6 for box in (a, b))
+    return np.stack([*offset, np.sign(offset[0]), common / (first + second - common), common / first, common / second])
+
+
+def _greatest(places: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    found = np.zeros(size, np.float32)
+    np.maximum.at(found, places, values)
+    return found

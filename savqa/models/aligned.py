@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from savqa.config import Model
 from savqa.graphs import alignment
-from savqa.graphs.aligned_batch import FIXED, ROLES, AlignedBatch, Candidates
+from savqa.graphs.aligned_batch import CANDIDATE, FIXED, ROLES, AlignedBatch, Candidates
 from savqa.models.attention import GuidedAttention, float32_on_cpu
 from savqa.models.layers import MLP, standard
 from savqa.models.parts import Parts
@@ -51,7 +51,7 @@ class Pointer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.width, features = width, len(alignment.MATCHES) + 1
+        self.width, features = width, CANDIDATE
         self.query = MLP(width, width, 3 * (width + features))  # for words, names and attributes
         self.tokens, self.words = nn.Linear(width, width), nn.Linear(width, width)
 
@@ -73,7 +73,7 @@ class AlignedVQA(nn.Module):
         super().__init__()
         self.config, width = config, config.width
         self.words, self.roles = MLP(word_width, config.feed_forward, width), nn.Linear(width, len(ROLES) * width)
-        self.object_flags, self.word_flags = MLP(alignment.OBJECT, width, width), MLP(alignment.WORD, width, width)
+        self.object_flags, self.word_flags = MLP(alignment.OBJECT, width, width), MLP(alignment.WORD + 1, width, width)
         self.positions = nn.Parameter(0.1 * torch.randn(POSITIONS, width))
         if feature_width:
             self.regions = nn.Linear(feature_width, width)
@@ -112,6 +112,6 @@ class AlignedVQA(nn.Module):
         with float32_on_cpu():
             objects, question = self.object_flags(batch.object_flags), self.word_flags(batch.word_flags)
         if len(batch.features):
-            objects = objects + self.region_gain * self.regions(standard(batch.features))
+            objects = objects + self.region_gain * standard(self.regions(batch.features.to(words.dtype)))
         question = question + self.positions.index_select(0, batch.positions.clamp(max=POSITIONS - 1))
         return torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])

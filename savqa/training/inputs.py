@@ -18,9 +18,9 @@ from savqa.data.table import Records
 from savqa.errors import InputError
 from savqa.graphs import aligned_batch
 from savqa.graphs.aligned_batch import AlignedBatch, AlignedExample
-from savqa.graphs.alignment import Aligner
 from savqa.graphs.batch import Batch, Example, collate
 from savqa.graphs.build import question_graph
+from savqa.graphs.matching import Matcher
 from savqa.models.aligned import AlignedVQA
 from savqa.models.parts import Parts
 from savqa.models.savqa import SAVQA
@@ -98,27 +98,27 @@ class AlignedInputs(Inputs):
 
     def __init__(self, *arguments: Any, categories: Categories, answers: Sequence[str]) -> None:
         super().__init__(*arguments)
-        self.categories, self.aligner = categories, Aligner(self.lexicon, categories)
+        self.categories, self.matcher = categories, Matcher(self.lexicon, categories)
         self.column = {answer: n for n, answer in enumerate(answers)}
         self.feature_width = self.store.feature_width * (
             self.config.graphs == "predicted" and self.config.model.regions
         )
 
-    def align(self, words: np.ndarray, image: str, scene: SceneGraph) -> AlignedExample:
+    def pair(self, words: np.ndarray, image: str, scene: SceneGraph, **about: Any) -> AlignedExample:
         model, regions = self.config.model, self.store.regions
         scene = scene.context_as_objects()
         if not model.relations:
             scene = dataclasses.replace(scene, edges=scene.edges[:0], edge_confidences=scene.edge_confidences[:0])
         seen = self.feature_width and image in regions
         features = regions[image].features if seen else np.zeros((0, self.feature_width), np.float16)
-        return AlignedExample(words, scene, self.aligner(scene, words, model.alignment), features)
+        return AlignedExample(words, scene, features, **about)
 
     def collate(self, examples: Sequence[AlignedExample], device: torch.device) -> AlignedBatch:
-        return aligned_batch.collate(examples, self.lexicon, self.column, device)
+        return aligned_batch.collate(examples, self.lexicon, self.matcher, self.column, self.config.model.alignment, device)
 
     def batch(self, rows: Sequence[int] | np.ndarray, device: torch.device) -> AlignedBatch:
         asked = [(self.split.tokens[row], self.split.images[self.split.image[row]]) for row in rows]
-        return self.collate([self.align(words, image, self.scene(image)) for words, image in asked], device)
+        return self.collate([self.pair(words, image, self.scene(image)) for words, image in asked], device)
 
     def model(self, answers: int) -> AlignedVQA:
         return AlignedVQA(self.config.model, self.lexicon.vectors.shape[1], self.feature_width, answers, self.parts)

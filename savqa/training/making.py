@@ -1,6 +1,7 @@
 """Training the aligned stream on real questions mixed with made-up ones."""
 
-import logging
+import logging, os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,15 +10,15 @@ import torch
 
 from savqa.config import Config
 from savqa.data import english
-from savqa.data.categories import Categories
+from savqa.data.categories import Answered, Categories, asked_for
 from savqa.data.made_up.knowledge import gather
-from savqa.data.made_up.noise import Corrupter, sample_world
+from savqa.data.made_up.noise import Corrupter, sample_world, thin
 from savqa.data.made_up.questions import QuestionMaker
 from savqa.data.made_up.references import Knowledge
 from savqa.data.stage import code, stage
-from savqa.data.store import Store, is_held_out
+from savqa.data.store import Split, Store, is_held_out
 from savqa.data.table import Records, Table, write_table
-from savqa.files import digest
+from savqa.files import digest, file_digest
 from savqa.graphs.aligned_batch import AlignedBatch
 from savqa.training.answering import Answering, Answers
 from savqa.training.inputs import AlignedInputs, divide
@@ -28,14 +29,23 @@ MAKER = [f"data/made_up/{name}.py" for name in ("knowledge", "noise", "questions
 WORDS = ["data/categories.py", "data/english.py", "training/making.py"]
 
 
-def mine_categories(store: Store, config: Config) -> Path:
-    split, rows = store.split("train"), divide(store, config)[0]
+def answered(split: Split, rows: np.ndarray) -> Iterator[Answered]:
+    for q in map(split.question, rows):
+        if category := asked_for(q.text):
+            yield from ((q.image, category, answer) for answer, _ in q.answers)
+
+
+def mine_categories(store: Store, config: Config, inherited: Path | None) -> Path:
+    split, rows, images = store.split("train"), divide(store, config)[0], askable_images(store, config)
 
     def build(folder: Path) -> None:
-        pairs = ((q.text, answer) for q in map(split.question, rows) for answer, _ in q.answers)
-        Categories.mine(pairs, store.lexicon).save(folder)
+        scenes = (split.graphs[image] for image in images if image in split.graphs)
+        labels = (split.words[n] for scene in scenes for n in [*scene.names[:, 0], *scene.attributes[:, 1]])
+        mined = Categories.mine(answered(split, rows), labels, store.lexicon)
+        (mined.plus(Categories.load(inherited)) if inherited else mined).save(folder)
 
-    return stage(store, "categories", [digest(rows.tolist()), code(*WORDS)], build)
+    parent = inherited and file_digest(inherited / "categories.json")
+    return stage(store, "categories", [digest([rows.tolist(), images]), parent, code(*WORDS)], build)
 
 
 def askable_images(store: Store, config: Config) -> list[str]:
@@ -60,6 +70,12 @@ class Mixing(Answering):
         knowledge = gather(scenes, inputs.categories, inputs.lexicon)
         self.made = Table(self._make(knowledge) / "questions") if settings.per_epoch else None
         self.corrupter = Corrupter(knowledge.near, inputs.lexicon, self.config.generator.candidates)
+        column = {english.key(name): n for n, name in enumerate(inputs.categories.members)}
+        self.own: dict[str, set[tuple[int, int]]] = defaultdict(set)
+        for image, category, answer in answered(inputs.split, self.training):
+            cell = inputs.lexicon.index[answer], column.get(english.key(category), -1)
+            if inputs.matcher.answered[cell]:
+                self.own[image].add(cell)
 
     @property
     def epoch_size(self) -> int:
@@ -75,7 +91,9 @@ class Mixing(Answering):
 
     def load(self, examples: np.ndarray, step: int, device: torch.device) -> tuple[AlignedBatch, Answers]:
         inputs, split, aligned, answers = self.inputs, self.inputs.split, [], []
+        settings = self.config.made_up
         for row in examples:
+            rng = np.random.default_rng([self.config.seed, step, row])
             if self.made and row >= len(split):
                 made = {name: column[row - len(split)] for name, column in self.made.columns.items()}
                 words, image = made["tokens"], self.images[made["image"][0]]
@@ -84,10 +102,10 @@ class Mixing(Answering):
                 words, image = split.tokens[row], split.images[split.image[row]]
                 answers.append(split.answers_to(row))
             scene = inputs.scene(image)
-            if self.config.made_up.noise and self.config.graphs == "true":
-                rng = np.random.default_rng([self.config.seed, step, row])
-                scene = self.corrupter(scene, rng) if rng.random() < self.config.made_up.noise else scene
-            aligned.append(inputs.align(words, image, scene))
+            if self.config.graphs == "true":
+                scene = thin(scene, settings.edge_dropout * (row >= len(split)), rng)
+                scene = self.corrupter(scene, rng) if rng.random() < settings.noise else scene
+            aligned.append(inputs.pair(words, image, scene, own=self.own[image], made_up=row >= len(split) and not os.environ.get("NOFLAG")))
         return inputs.collate(aligned, device), answers
 
     def _make(self, knowledge: Knowledge) -> Path:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import track
 
 from savqa.data import gqa, text
+from savqa.data.categories import asked_for
 from savqa.data.features import FeatureFiles
 from savqa.data.made_up import wordings
 from savqa.data.store import Store, write_manifest, write_questions
@@ -68,7 +69,7 @@ def prepare(
             )
         if regions:
             write_json(partial / "detector.json", dict(zip(("names", "attributes"), regions.labels, strict=True)))
-        labels = list(vocabulary.words)
+        labels = [*vocabulary.words, *filter(None, {asked_for(q.text) for q in questions.get("train", ())})]
         for name, rows in questions.items():
             parses = _progress(text.parse([q.text for q in rows]), f"Parsing {name}", len(rows))
             write_questions(partial / name, rows, parses, vocabulary)

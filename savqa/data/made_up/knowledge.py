@@ -8,10 +8,12 @@ import numpy as np
 from savqa.data import english
 from savqa.data.categories import KINDS, Categories, unit
 from savqa.data.made_up.references import Knowledge
+from savqa.data.made_up.wordings import SCALES
 from savqa.data.scene import SceneGraph
 from savqa.data.words import Lexicon
 
 LIKE = 0.45  # a label this like a category's members counts as one
+CLEAR = 0.15  # a name leans to a pole of a scale from this cosine on
 NEAR = 8  # look-alikes a label
 COMMON = 600  # labels that look-alikes and absent objects are drawn from
 
@@ -22,7 +24,7 @@ def gather(scenes: Iterable[SceneGraph], categories: Categories, lexicon: Lexico
     for scene in scenes:
         names.update(scene.words[n] for n in scene.names.ravel().tolist())
         attributes.update(scene.words[n] for n in scene.attributes[:, 1].tolist())
-    seen, likeness = categories.membership(lexicon)
+    _, seen, likeness = categories.membership(lexicon)
     # A word that is nearly always in other categories came here from a misread question.
     belongs = ((seen > 0) & (seen >= 0.05 * seen.max(1, keepdims=True, initial=0))) | (likeness >= LIKE)
 
@@ -37,8 +39,15 @@ def gather(scenes: Iterable[SceneGraph], categories: Categories, lexicon: Lexico
         names=common[0],
         categories={name: [c for c in of(name, False) if english.key(c) != english.key(name)] for name in names},
         kinds={attribute: found[0] for attribute in attributes if (found := of(attribute, True))},
+        leanings={scale: _leaning(sorted(names), *poles, lexicon) for scale, poles in SCALES.items()},
         near=_near(sorted(names), common[0], lexicon) | _near(sorted(attributes), common[1][: COMMON // 3], lexicon),
     )
+
+
+def _leaning(names: list[str], high: str, low: str, lexicon: Lexicon) -> dict[str, float]:
+    scale = np.subtract(*(unit(lexicon.only(pole.split()).vectors).mean(0) for pole in (high, low)))
+    cosines = (unit(lexicon.only(names).vectors) @ unit(scale)).tolist()
+    return {name: cosine for name, cosine in zip(names, cosines, strict=True) if abs(cosine) >= CLEAR}
 
 
 def _near(labels: list[str], among: list[str], lexicon: Lexicon) -> dict[str, list[str]]:

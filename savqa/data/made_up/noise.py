@@ -8,6 +8,8 @@ import numpy as np
 from savqa.data.scene import SceneGraph, iou
 from savqa.data.words import Lexicon
 
+SIDES = ("to the left of", "to the right of")
+
 
 def keep(scene: SceneGraph, objects: np.ndarray) -> SceneGraph:
     """The graph of `objects`, in that order. One that is listed twice gets two copies of its attributes and edges."""
@@ -24,6 +26,13 @@ def keep(scene: SceneGraph, objects: np.ndarray) -> SceneGraph:
         edges=np.stack([subject[n], scene.edges[edge[n], 1], target], 1),
         edge_confidences=scene.edge_confidences[edge[n]],
     )
+
+
+def thin(scene: SceneGraph, share: float, rng: np.random.Generator) -> SceneGraph:
+    """The graph without a share of its edges. Left and right stay, as nobody annotates those by hand."""
+    sided = np.array([scene.words[n] in SIDES for n in scene.edges[:, 1].tolist()], bool)
+    kept = sided | (rng.random(len(sided)) >= share)
+    return dataclasses.replace(scene, edges=scene.edges[kept], edge_confidences=scene.edge_confidences[kept])
 
 
 def sample_world(scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:

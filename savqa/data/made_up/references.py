@@ -1,7 +1,7 @@
 """Ways to single out an object: "the red cup", "the cup on the table to the left of the chair"."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from random import Random
 from typing import TypeVar
@@ -22,13 +22,16 @@ class Knowledge:
     categories: Mapping[str, Sequence[str]]  # of each name
     kinds: Mapping[str, str]  # of each attribute, such as color
     near: Mapping[str, Sequence[str]]  # for each name and attribute, others that are easily taken for it
+    leanings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # on each scale, of some names
 
 
 @dataclass(frozen=True)
 class Condition:
     text: str  # what follows "is"
     objects: frozenset[int]  # all that meet it
+    tells: str = ""  # the attribute that it gives away, or "side"
     adjective: bool = False  # it can also stand before the noun
+    clause: bool = False  # it has its own subject, and follows the noun
 
 
 class Unaskable(Exception):
@@ -91,62 +94,87 @@ class Describer:
         """An attribute that is easily taken for `like`, and that the object does not have."""
         return self.pick([other for other in self.knowledge.near.get(like, ()) if n not in self.having(other)])
 
+    def leaning(self, scale: str, objects: Iterable[int]) -> dict[int, float]:
+        known = self.knowledge.leanings.get(scale, {})
+        return {n: known[self.names[n]] for n in sorted(objects) if self.names[n] in known}
+
     def side(self, n: int, axis: int) -> str:
         place = self.centres[n][axis]
         require(abs(place - 0.5) > 0.1)
         return (("left", "right"), ("top", "bottom"))[axis][place > 0.5]
 
-    def refer(self, n: int, depth: int | None = None, used: Sequence[int] = (), bare: bool = False) -> str:
-        """Words for object `n` alone. They name none of the objects `used`, and with `bare` no attribute or side."""
+    def refer(self, n: int, depth: int | None = None, used: Sequence[int] = (), secret: Collection[str] = ()) -> str:
+        """Words for object `n` alone. They name none of the objects `used`, and give no `secret` away.
+
+        A secret is an attribute, which also hides the others of its kind, or "side".
+        """
         depth = self.depth if depth is None else depth
-        general = bool(self.categories(n)) and self.chance(0.2)
+        general = bool(self.categories(n)) and self.chance(0.15)
         noun = self.pick(self.categories(n)) if general else self.names[n]
         rivals = self.called(noun) - {n}
         text = english.plural(noun) if general and is_plural(self.names[n]) else self.vary(noun)
         if rivals and rivals <= {*used}:
             return self.word("other", noun=text)
-        if not rivals and self.chance(0.65):
+        if not rivals and self.chance(0.6):
             return f"the {text}"
+        hidden = {self.knowledge.kinds.get(word, word) for word in secret}
         for _ in range(3):
             try:
-                require(depth or not bare)
-                condition = self.relation(n, depth, used) if bare else self.condition(n, rivals, depth, used)
+                condition = self.inverse(n, depth, used) if self.chance(0.08) else self.condition(n, rivals, depth, used)
             except Unaskable:
                 continue
-            if not rivals & condition.objects:
+            if not rivals & condition.objects and self.knowledge.kinds.get(condition.tells, condition.tells) not in hidden:
                 return f"the {self.qualify(text, self.be(n), condition)}"
         require(not rivals)
         return f"the {text}"
 
     def qualify(self, noun: str, be: str, condition: Condition) -> str:
-        if condition.adjective and self.chance(0.8):
-            return f"{condition.text} {noun}"
+        if condition.clause:
+            return f"{noun} {self.pick(['', 'that'])} {condition.text}"
+        if condition.adjective and self.chance(0.85):
+            looks = self.word("looks" if be == "is" else "look")
+            return f"{condition.text} {noun}" if self.chance(0.85) else f"{noun} {looks} {condition.text}"
         plain = " " in condition.text and not condition.text.startswith(("not ", "the ")) and self.chance(0.7)
         return f"{noun} {condition.text}" if plain else f"{noun} {self.word('that', be=be)} {condition.text}"
 
     def condition(self, n: int, rivals: set[int], depth: int, used: Sequence[int] = ()) -> Condition:
         """Something true of object `n`, which may set it apart from its rivals."""
         draw = self.rng.random()
-        if draw < 0.55 and depth:
+        if draw < 0.5 and depth:
             return self.relation(n, depth, used)
-        if draw < 0.8:
+        if draw < 0.78:
             return self.attribute(self.pick(self.attributes[n]))
-        if draw < 0.93:
-            attribute = self.pick(self.attributes[self.pick(sorted(rivals))])
+        if draw < 0.9:
+            attribute = self.pick(self.attributes[self.pick(sorted(rivals))]) if rivals else self.claim(n, False)
             require(n not in self.having(attribute))
-            return Condition(
-                self.word("not", attribute=self.vary(attribute)), frozenset(self.objects) - self.having(attribute)
-            )
-        if draw < 0.96 and depth:
+            return self.negation(attribute)
+        if draw < 0.93 and depth:
             return self.likeness(n, depth, used)
         axis = int(self.chance(0.25))
         side, sign = self.side(n, axis), self.centres[n][axis] > 0.5
-        return Condition(self.word(side), frozenset(m for m in self.objects if (self.centres[m][axis] > 0.5) == sign))
+        there = frozenset(m for m in self.objects if (self.centres[m][axis] > 0.5) == sign)
+        return Condition(self.word(side), there, "side")
+
+    def claim(self, n: int, true: bool) -> str:
+        attribute = self.pick(self.attributes[n])
+        return attribute if true else self.lacks(n, attribute)
+
+    def negation(self, attribute: str) -> Condition:
+        has = self.attribute(attribute)
+        return Condition(self.word("not", attribute=has.text), frozenset(self.objects) - has.objects, attribute)
+
+    def inverse(self, n: int, depth: int, used: Sequence[int]) -> Condition:
+        """As in "the table the cup is on"."""
+        require(depth)
+        predicate = self.pick(list(self.subjects[n]))
+        subject = self.pick([m for m in self.subjects[n][predicate] if m not in used and m != n])
+        text = f"{self.refer(subject, depth - 1, [*used, n])} {self.be(subject)} {self.vary(predicate)}"
+        return Condition(text, frozenset(self.targets[subject][predicate]), clause=True)
 
     def attribute(self, attribute: str) -> Condition:
         if self.knowledge.kinds.get(attribute) == "material" and self.chance(0.6):
-            return Condition(self.word("made of", attribute=attribute), self.having(attribute))
-        return Condition(self.vary(attribute), self.having(attribute), adjective=True)
+            return Condition(self.word("made of", attribute=attribute), self.having(attribute), attribute)
+        return Condition(self.vary(attribute), self.having(attribute), attribute, adjective=True)
 
     def relation(self, n: int, depth: int, used: Sequence[int] = ()) -> Condition:
         # The predicate is drawn first, or nearly all would be left and right.
@@ -162,7 +190,7 @@ class Describer:
     def likeness(self, n: int, depth: int, used: Sequence[int]) -> Condition:
         attribute = self.pick([own for own in self.attributes[n] if own in self.knowledge.kinds])
         other, kind = self.pick(sorted(self.having(attribute) - {n, *used})), self.knowledge.kinds[attribute]
-        slots = {"kind": kind, "other": self.refer(other, depth - 1, [*used, n], bare=True)}
+        slots = {"kind": kind, "other": self.refer(other, depth - 1, [*used, n], secret=[attribute])}
         return Condition(
-            self.word("same material" if kind == "material" else "same", **slots), self.having(attribute) - {other}
+            self.word("same material" if kind == "material" else "same", **slots), self.having(attribute) - {other}, attribute
         )

@@ -9,7 +9,7 @@ WORDINGS = {
     "kind": ["kind of", "type of", "piece of", "item of"],
     "that": ["that {be}", "which {be}"],
     "not": ["not {attribute}"],
-    "made of": ["made of {attribute}"],
+    "made of": ["made of {attribute}", "made of {attribute}", "made out of {attribute}"],
     "same": ["the same {kind} as {other}"],
     "same material": ["made of the same material as {other}"],
     "other": ["the other {noun}"],
@@ -30,12 +30,14 @@ WORDINGS = {
     ],
     "name alone": [
         "What {category} {be} it?",
+        "Which {category} {be} it?",
+        "What {kind} {category} {be} it?",
         "Which {kind} {category} {be} this?",
         "What {category} {be} shown {here}?",
         "What {be} the {category} {here} called?",
     ],
     "who": ["Who is {condition}?", "Who {here} is {condition}?", "Who do you think is {condition}?"],
-    "target": ["What {be} {subject} {predicate}?", "What do you think {be} {subject} {predicate}?"],
+    "target": ["What {be} {subject} {predicate}?", "What do you think {be} {subject} {predicate}?", "What {be} {subject} {predicate}?", "{subject} {be} {predicate} what?"],
     "target of a category": [
         "What {kind} {category} {be} {subject} {predicate}?",
         "Which {kind} {category} {be} {subject} {predicate}?",
@@ -70,6 +72,8 @@ WORDINGS = {
         "{be} {subject} {condition}?",
         "{do} {subject} look {condition}?",
         "{do} {subject} appear to be {condition}?",
+        "{do} {subject} seem to be {condition}?",
+        "{be} {subject} {condition}?",
         "Do you think {subject} {be} {condition}?",
     ],
     "both": ["Are both {subject} and {other} {condition}?", "Are {subject} and {other} both {condition}?"],
@@ -85,23 +89,47 @@ WORDINGS = {
         "Do you see {one} or {another} {rest}?",
     ],
     "and": ["Are there both {many} and {others} {rest}?", "Is there both {one} and {another} {rest}?"],
-    "alike": ["Are {subject} and {other} the same {kind}?", "{do} {subject} have the same {kind} as {other}?"],
-    "alike material": ["Are {subject} and {other} made of the same material?"],
+    "alike": ["Are {subject} and {other} the same {kind}?", "{do} {subject} have the same {kind} as {other}?", "Do {subject} and {other} have the same {kind}?", "{be} {subject} the same {kind} as {other}?", "Is the {kind} of {subject} the same as {other}?"],
+    "alike material": ["Are {subject} and {other} made of the same material?", "{be} {subject} made of the same material as {other}?"],
     "unlike": [
         "{do} {subject} have a different {kind} than {other}?",
         "Is the {kind} of {subject} different than {other}?",
+        "{be} {subject} different in {kind} than {other}?",
+        "{do} {subject} and {other} have different {kind}?",
     ],
     "common": ["What do {subject} and {other} have in common?", "What is common to {subject} and {other}?"],
-    "one type": ["Are all the {category} of the same type?", "Are these {category} of the same species?"],
-    "many types": ["Are the {category} of different types?", "Do the {category} have different species?"],
-    "context": ["Is it {condition}?"],
+    "one type": ["Are all the {category} of the same type?", "Are these {category} of the same species?", "Are the {category} the same type?", "Are these {category} all the same species?"],
+    "many types": ["Are the {category} of different types?", "Do the {category} have different species?", "Are these {category} of different species?"],
+    "is it": ["Is it {condition}?", "Is this {condition}?"],
+    "setting": ["Is it {condition}?", "Is it an {condition} scene?", "Is this {condition}?"],
+    "choose setting": ["Is it {first} or {second}?", "Is it an {first} or {second} scene?", "Is it an {first} or {second} picture?"],
+    "more": ["Which is {more}, {subject} or {other}?", "Who is {more}, {subject} or {other}?", "Which seems to be {more}, {subject} or {other}?"],
+    "one gender": ["Are all the people of the same gender?", "Are these people the same gender?", "Are both the people of the same gender?"],
+    "many genders": ["Are the people of different genders?", "Do these people have different genders?"],
+    "part": ["In which part of the image {be} {subject}, the {first} or the {second}?", "Where in the photo {be} {subject}, in the {first} or in the {second}?", "On which side {be} {subject}, the {first} or the {second}?"],
+    "looks": ["that looks", "which looks"],
+    "look": ["that look", "which look"],
+    "choose name": ["Is this {first} or {second}?", "What is this, {first} or {second}?", "Is that {first} or {second}?"],
+    "choose target": ["What {be} {subject} {predicate}, {first} or {second}?"],
+    "weather": ["How is the weather?", "How's the weather?", "What is the weather like?"],
+    "verify weather": ["Is it {condition}?", "Is the weather {condition}?", "Is it {condition} today?"],
+    "verify kind": ["{do} {subject} have {attribute} {kind}?", "{be} {subject} {attribute} in {kind}?"],
 }
-GRAMMAR = "a an the is are do does and yes no made of indoors outdoors color material shape size person"
+# Scales along which word vectors order names, each from the words of one pole to those of the other.
+SCALES = {
+    "female": ("woman girl", "man boy"),
+    "young": ("child boy girl", "adult man woman"),
+    "healthy": ("vegetable fruit", "cake pizza"),
+    "indoors": ("room kitchen floor", "sky tree street"),
+}
+COMPARED = {"young": ("person", "younger", "older"), "healthy": ("food", "healthier", "less healthy")}
+GRAMMAR = "a an the is are do does and yes no made of indoors outdoors color material shape size person isn't what's in front behind"
 
 
 def words_for(labels: list[str]) -> list[str]:
     """Every word that a made-up question about these labels can hold."""
     fixed = [re.sub(r"{\w+}", " ", wording) for group in WORDINGS.values() for wording in group]
+    fixed += [words for table in (SCALES, COMPARED) for row in table.values() for words in row]
     phrases = [*labels, *english.ALSO]
     texts = [GRAMMAR, *fixed, *phrases, *map(english.plural, phrases)]
     return sorted({word for text in texts for word in english.tokens(text)})
