@@ -18,7 +18,8 @@ from savqa.models.parts import Parts
 from savqa.training.answering import Answering
 from savqa.training.hardware import autocast, choose_device
 from savqa.training.inputs import Inputs
-from savqa.training.loop import batches, make_optimiser, take_step
+from savqa.training.loop import batches, take_step
+from savqa.training.optimiser import make_optimiser
 from savqa.training.team import Team
 from savqa.workflows.train import settle
 

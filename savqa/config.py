@@ -27,6 +27,7 @@ class Schedule:
     decay: bool = False  # linearly, to zero at the last step
     weight_decay: float = 0.0
     clip: float = 0.0  # largest gradient norm; 0 for no limit
+    muon: bool = False  # in place of AdamW, for the linear layers
 
 
 @dataclass(frozen=True)
@@ -174,17 +175,41 @@ def paper_small() -> Config:
     )
 
 
+RECIPE: dict[str, Any] = {  # what goes beyond the paper, at any size
+    "model.streams": "aligned",
+    "model.supernode": "generator",
+    "model.label_smoothing": 0,
+    "model.answer_start": 0,
+    "train.muon": True,
+    "made_up.pretraining": 1,
+    "made_up.edge_dropout": 0.2,
+}
+
+
 def default() -> Config:
-    """The aligned stream with made-up questions, sized for a laptop."""
+    """The recipe, sized for a laptop."""
     return paper_small().set(
-        {
-            "model": {"streams": "aligned", "supernode": "generator", "label_smoothing": 0, "answer_start": 0},
+        RECIPE
+        | {
             "precision": "float32",  # At this width bfloat16 is the slower.
-            "model.width": 64,
-            "model.feed_forward": 128,
-            "train": {"epochs": 10, "batch": 32, "learning_rate": 3e-3},
-            "made_up": {"per_epoch": 12_000, "pretraining": 1, "edge_dropout": 0.2},
+            "model": {"width": 64, "feed_forward": 128},
+            "train": {"epochs": 10, "learning_rate": 3e-3},
+            "made_up": {"per_epoch": 12_000},
             "generator": {"attributes": 108, "edges": 216},
+        }
+    )
+
+
+def full() -> Config:
+    """The recipe, sized for all of GQA on one GPU."""
+    return default().set(
+        {
+            "held_out": 0.02,
+            "precision": "auto",
+            "model": {"width": 256, "heads": 8, "feed_forward": 1024, "aligned_blocks": 6},
+            "train": {"epochs": 8, "batch": 256, "learning_rate": 1e-3, "warmup": 1000},
+            "made_up": {"per_epoch": 250_000, "questions": 3_000_000},
+            "generator": {"width": 512, "train.batch": 32},
         }
     )
 
@@ -215,7 +240,7 @@ def tiny() -> Config:
     )
 
 
-PRESETS = {"default": default, "paper": paper, "paper-small": paper_small, "demo": demo, "tiny": tiny}
+PRESETS = {"default": default, "full": full, "paper": paper, "paper-small": paper_small, "demo": demo, "tiny": tiny}
 
 
 def load_config(preset: str = "default", file: PathLike | None = None) -> Config:

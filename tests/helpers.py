@@ -5,8 +5,10 @@ import torch
 from safetensors.torch import load_file
 
 import savqa
+from savqa.config import RECIPE
 
 CPU = torch.device("cpu")
+ALIGNED = RECIPE | {"made_up.per_epoch": 200, "made_up.questions": 500}
 EXACT = {"precision": "float32", "model.dropout": 0, "generator.dropout": 0, "sns.dropout": 0}
 
 

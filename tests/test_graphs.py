@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 
 from savqa.data.scene import SceneGraph
@@ -26,9 +28,7 @@ def test_the_semantic_graph_merges_attributes_and_relations_but_not_objects():
 
 def test_a_supernode_keeps_its_weights():
     none = SceneGraph.annotated(WORDS)
-    scene = SceneGraph(
-        np.zeros((1, 4)), np.array([[2, 3]]), np.array([[0.25, 0.75]]), none.attributes, none.edges, WORDS
-    )
+    scene = replace(none, boxes=np.zeros((1, 4)), names=np.array([[2, 3]]), confidences=np.array([[0.25, 0.75]]))
     graph = semantic_graph(scene, grid=4)
     assert graph.tokens[0].tolist() == [2, 3]
     assert graph.weights.tolist() == [[0.25, 0.75], [1, 0], [1, 0]]

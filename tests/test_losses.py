@@ -1,5 +1,6 @@
 """Each loss on a case small enough to work out on paper."""
 
+from dataclasses import replace
 from math import hypot, log
 
 import numpy as np
@@ -73,7 +74,7 @@ def test_matching_and_recall():
     found = match(boxes, truth.boxes)
     assert found.tolist() == [1, 0, -1]
     names = np.array([[5, 2], [1, 5], [1, 5]])
-    predicted = SceneGraph(boxes, names, names, np.array([[1, 7], [2, 8]]), np.array([[1, 9, 0], [2, 9, 1]]), [])
+    predicted = replace(SceneGraph.annotated([], boxes, [0] * 3, [(1, 7), (2, 8)], [(1, 9, 0), (2, 9, 1)]), names=names)
     assert recall(predicted, truth, found) == {
         "objects_found": (2, 3),
         "name_recall_1": (1, 2),

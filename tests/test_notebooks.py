@@ -12,15 +12,15 @@ from savqa.workflows.demo import execute, notebooks
 def test_every_notebook_runs_ends_in_a_picture_and_joins_the_report(store, tmp_path):
     report = savqa.demo(tmp_path / "demo", store=store.path, preset="tiny", workers=1, device="cpu").read_text()
     executed = sorted((tmp_path / "demo" / "notebooks").iterdir())
-    assert len(executed) == 6
+    assert len(executed) == 7
     for path in executed:
         assert "image/png" in json.loads(path.read_text())["cells"][-1]["outputs"][-1]["data"]
-    assert report.count("<section") == 6
+    assert report.count("<section") == 7
     assert "made up" in report
     assert "<math" in report and "$$" not in report
     assert 'src="http' not in report
-    # The last notebook opened the run that the one before it left.
-    [run] = (tmp_path / "demo" / "runs").glob("savqa-*")
+    # The later notebooks opened the run that the fifth left.
+    [run] = (tmp_path / "demo" / "runs").glob("savqa-tiny-*")
     assert len(savqa.Run(run).manifest["provenance"]) == 1
 
 

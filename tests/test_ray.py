@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import CPU, EXACT, editing, state, tiny, train
+from helpers import ALIGNED, CPU, EXACT, editing, state, tiny, train
 from torch.testing import assert_close
 
 import savqa
@@ -103,6 +103,13 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
     assert len(scored) == 3
     assert np.sum(scored) == 2 * held_out  # once before training and once after
     assert three.curves()[-1]["held_out/examples"] == held_out
+
+
+def test_the_aligned_stream_trains_on_ray_as_in_one_process(cluster, store, tmp_path):
+    changes = ALIGNED | EXACT | {"model.word_dropout": 0, "graphs": "true", "train.batch": 256, "train.epochs": 1}
+    one, three = (train(store, tmp_path / str(workers), set=changes, workers=workers) for workers in (1, 3))
+    assert_close(moments(three.path), moments(one.path), rtol=1e-2, atol=1e-4)
+    assert three.curves()[-1]["loss"] == pytest.approx(one.curves()[-1]["loss"], rel=1e-3)
 
 
 def test_a_workers_message_reaches_the_user(cluster, store, tmp_path):

@@ -67,9 +67,13 @@ class Categories:
         return Categories(members, frequency, self.lexicon.plus(other.lexicon))
 
     def membership(self, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """[word, category]: how often the word was such an answer; the same in any of its forms; how like those it is."""
-        keys, form = np.unique([english.key(word) for word in [*lexicon.words, *self.lexicon.words]], return_inverse=True)
-        answered, seen = (np.zeros((size, len(self.members)), np.float32) for size in (len(lexicon.words) + 1, len(keys)))
+        """[word, category]: how often the word was such an answer, how often in any form, and how like those it is."""
+        keys, form = np.unique(
+            [english.key(word) for word in [*lexicon.words, *self.lexicon.words]], return_inverse=True
+        )
+        answered, seen = (
+            np.zeros((size, len(self.members)), np.float32) for size in (len(lexicon.words) + 1, len(keys))
+        )
         for n, found in enumerate(self.members.values()):
             answered[lexicon.rows(found), n] = list(found.values())
             np.add.at(seen[:, n], form[len(lexicon.words) + self.lexicon.ids(found)], list(found.values()))

@@ -92,7 +92,13 @@ def _head_stem(phrase: str) -> str:
     return stem(tokens(phrase)[head(phrase)])
 
 
-_CANONICAL = {_head_stem(word): _head_stem(group[0]) for word, group in ALSO.items()} | {"who": "person", "he": "man", "him": "man", "she": "woman", "her": "woman"}
+_CANONICAL = {_head_stem(word): _head_stem(group[0]) for word, group in ALSO.items()} | {
+    "who": "person",
+    "he": "man",
+    "him": "man",
+    "she": "woman",
+    "her": "woman",
+}
 
 
 def key(phrase: str) -> str:

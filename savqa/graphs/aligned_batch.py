@@ -50,12 +50,13 @@ class AlignedBatch:
     weights: Tensor  # [piece]
     features: Tensor  # [object, width]
     object_flags: Tensor
-    word_flags: Tensor  # A [SEP]'s row says only whether its question is made up.
+    word_flags: Tensor  # A [SEP] has the greatest of its words' flags, and whether its question is made up.
     positions: Tensor  # in the question, where [SEP] is 0
     object_pairs: Tensor  # [pair, feature]
     object_words: Tensor  # [pair, feature]
     layout: Layout  # Its graphs hold rows of the bias table.
     separators: Tensor  # [question]: the [SEP] tokens
+    halves: Tensor  # [token]: twice the number of its question, plus 1 unless it is an object
     candidates: Candidates
     extra: list[str]  # answers that can be pointed at and are not on the list; their columns follow the list's
 
@@ -85,11 +86,13 @@ def collate(
     features = np.concatenate([*about, np.log(weights[:count, None] + 1e-4)], 1)
     distinct, pieces[:, 2] = first_seen(pieces[:, 2])
     token, role, word = pieces[:count].T
-    question = np.concatenate([graph.question, np.arange(len(q)).repeat(q)])[token]
+    halves = np.concatenate([2 * graph.question, 2 * np.arange(len(q)).repeat(q) + 1])
+    question = halves[token] // 2
     slot, columns, extra = _spell(question, word, [lexicon.words[n] for n in distinct.tolist()], column, len(q))
 
     word_flags = np.zeros((q.sum(), alignment.words.shape[2] + 1), np.float32)
-    word_flags[place > 0, :-1], word_flags[place == 0, -1] = alignment.words[real], [e.made_up for e in examples]
+    word_flags[place > 0, :-1] = alignment.words[real]
+    word_flags[place == 0] = np.column_stack([alignment.words.max(1), [e.made_up for e in examples]])
     pairs, across = n * n, n * (q - 1)
     starts = FIXED + pairs.cumsum() - pairs, FIXED + pairs.sum() + 2 * (across.cumsum() - across)
     rows = [_bias_rows(*row) for row in np.stack([n, q, *starts], 1).tolist()]
@@ -105,6 +108,7 @@ def collate(
         object_words=tensor(alignment.object_word[real[graph.question]]),
         layout=lay_out(rows, q.tolist(), int(n.sum() + q.sum()), device),
         separators=tensor(len(graph) + np.flatnonzero(place == 0)),
+        halves=tensor(halves),
         candidates=Candidates(*map(tensor, (question, slot, token, role, word, features, columns))),
         extra=extra,
     )

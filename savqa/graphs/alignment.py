@@ -67,7 +67,9 @@ def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -
     links = np.stack([linked[1], linked[1, reverse], *shared, twins, apart & ~twins]) * is_named[b]
     crowd = graph.over_partners(np.concatenate([links, [twins * geometry[3], apart * geometry[3]]]))
     best, sizes = across.max(1), (graph.boxes[:, 2:] - graph.boxes[:, :2]).clip(0)
-    fitting = np.stack([is_described, by_edge[..., 1].max(1), by_box[..., 1].max(1), crowd[3], crowd[5], best[:, -1]], 1)
+    fitting = np.stack(
+        [is_described, by_edge[..., 1].max(1), by_box[..., 1].max(1), crowd[3], crowd[5], best[:, -1]], 1
+    )
     place = [2 * graph.boxes - 1, 2 * middle, np.sign(middle), np.sqrt(sizes)]
     own_features = np.stack([graph.confidences[graph.likeliest], np.log1p(np.bincount(a, twins, len(graph)))], 1)
     objects = np.concatenate([best, crowd.T, is_named[:, None] * fitting, own_features, *place], 1, dtype=np.float32)
@@ -152,7 +154,9 @@ def telling(graph: Packed, matcher: Matcher) -> np.ndarray:
 def _shared(graph: Packed, asked: np.ndarray) -> np.ndarray:
     """[2, pair]: an attribute in common, and one of a kind that the question names, such as color."""
     owner, attribute = graph.attributes.T
-    _, group, sizes = np.unique(attribute * len(graph.counts) + graph.question[owner], return_inverse=True, return_counts=True)
+    _, group, sizes = np.unique(
+        attribute * len(graph.counts) + graph.question[owner], return_inverse=True, return_counts=True
+    )
     first = np.arange(len(group)).repeat(sizes[group])
     second = group.argsort(kind="stable")[(sizes.cumsum() - sizes)[group[first]] + positions(sizes[group])]
     both = graph.attribute_confidences[first] * graph.attribute_confidences[second]

@@ -43,7 +43,10 @@ class Matcher:
         """
         asked, row = words[question], labels[:, None]
         found = np.zeros((len(MATCHES), *asked.shape), np.float32)
-        spelt, stems = np.pad(np.where(words < 0, -2, self.stems[words, 0]), [(0, 0), (0, SPAN)], constant_values=-2), self.stems[labels]
+        spelt, stems = (
+            np.pad(np.where(words < 0, -2, self.stems[words, 0]), [(0, 0), (0, SPAN)], constant_values=-2),
+            self.stems[labels],
+        )
         label, start = np.nonzero(stems[:, :1] == spelt[question])
         following = spelt[question[label, None], start[:, None] + np.arange(SPAN)]
         whole = ((stems[label] == following) | (stems[label] < 0)).all(1)

@@ -75,6 +75,7 @@ class AlignedVQA(nn.Module):
         self.words, self.roles = MLP(word_width, config.feed_forward, width), nn.Linear(width, len(ROLES) * width)
         self.object_flags, self.word_flags = MLP(alignment.OBJECT, width, width), MLP(alignment.WORD + 1, width, width)
         self.positions = nn.Parameter(0.1 * torch.randn(POSITIONS, width))
+        self.gist = MLP(2 * width, config.feed_forward, width)
         if feature_width:
             self.regions = nn.Linear(feature_width, width)
             # From zero, so that a model that learned without regions loses nothing by getting them.
@@ -114,4 +115,7 @@ class AlignedVQA(nn.Module):
         if len(batch.features):
             objects = objects + self.region_gain * standard(self.regions(batch.features.to(words.dtype)))
         question = question + self.positions.index_select(0, batch.positions.clamp(max=POSITIONS - 1))
-        return torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])
+        x = torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])
+        # [SEP] starts as the gist of the graph and of the question, which attention is slow to learn to gather.
+        sums = x.new_zeros(2 * len(batch.separators), x.shape[1]).index_add(0, batch.halves, x)
+        return x.index_add(0, batch.separators, self.gist(standard(sums).view(len(batch.separators), -1)).float())

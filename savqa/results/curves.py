@@ -1,5 +1,6 @@
 """Figures of numbers: curves and scores."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from savqa.data.store import Split
 from savqa.results.style import PALETTE, panels, styled
+from savqa.training.run import Run
 
 
 @styled
@@ -51,6 +53,22 @@ def against_baselines(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
     _bars(ax, values, "%.1f", xerr=[0] + [scores["margin"] or 0 for scores in runs.values()])
     title = f"{first['data']}{' (made up)' * first['made_up']}, {first['split']}: {first['questions']:,} questions"
     ax.set(xlim=(0, 108), xlabel="accuracy (%), with 95% margins", title=title)
+    return figure
+
+
+@styled
+def learning_curves(models: Mapping[str, Sequence[Run]]) -> Figure:
+    """Each model's runs by their number of training questions, and the last of them by seconds of training."""
+    figure, (by_questions, by_seconds) = panels(1, 2, 10, 3.8, sharey=True)
+    for name, runs in models.items():
+        scored = [(run.manifest["questions"], s["accuracy"], s["margin"] or 0) for run in runs if (s := run.scores)]
+        by_questions.errorbar(*zip(*scored or [(math.nan,) * 3], strict=True), marker="o", capsize=3, label=name)
+        rows = [(row["seconds"], row["held_out/accuracy"]) for row in runs[-1].curves() if "held_out/accuracy" in row]
+        by_seconds.plot([row[0] for row in rows], [row[1] for row in rows], marker=".", label=name)
+    by_questions.set(title="Scored split, with 95% margins", xlabel="real training questions", ylabel="accuracy (%)")
+    by_questions.set(xlim=(0, None), ylim=(0, 102))
+    by_seconds.set(title="Held-out training images", xlabel="seconds of training")
+    by_seconds.legend(fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

@@ -114,7 +114,9 @@ class AlignedInputs(Inputs):
         return AlignedExample(words, scene, features, **about)
 
     def collate(self, examples: Sequence[AlignedExample], device: torch.device) -> AlignedBatch:
-        return aligned_batch.collate(examples, self.lexicon, self.matcher, self.column, self.config.model.alignment, device)
+        return aligned_batch.collate(
+            examples, self.lexicon, self.matcher, self.column, self.config.model.alignment, device
+        )
 
     def batch(self, rows: Sequence[int] | np.ndarray, device: torch.device) -> AlignedBatch:
         asked = [(self.split.tokens[row], self.split.images[self.split.image[row]]) for row in rows]

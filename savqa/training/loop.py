@@ -17,6 +17,7 @@ from savqa.models.layers import Loss
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
 from savqa.training.hardware import autocast
+from savqa.training.optimiser import make_optimiser
 from savqa.training.team import Team
 
 Tally = dict[str, tuple[float, float]]  # hits, and out of how many
@@ -107,48 +108,6 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
             losses = {f"loss/{name}": mean for name, mean in zip(task.terms, means, strict=True)}
             report({"loss": sum(means), **losses, "learning_rate": rate}, validate=epoch_ends)
             totals.zero_()
-
-
-def make_optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """Adam, with any weight decay on matrices alone."""
-    matrices, others = [p for p in model.parameters() if p.ndim > 1], [p for p in model.parameters() if p.ndim <= 1]
-    groups = [{"params": matrices, "weight_decay": schedule.weight_decay}, {"params": others, "weight_decay": 0.0}]
-    import os
-    if os.environ.get("MUON") and hasattr(model, "blocks"):
-        return Muon(model, schedule, float(os.environ["MUON"]))
-    return torch.optim.AdamW(groups, fused=True)
-
-
-class Muon(torch.optim.AdamW):
-    def __init__(self, model, schedule, gain):
-        self.gain = gain
-        hidden = [m.weight for n, m in model.named_modules() if isinstance(m, nn.Linear) and not n.startswith(("bias", "heads.aligned.3"))]
-        ids = {id(p) for p in hidden}
-        rest = [p for p in model.parameters() if id(p) not in ids]
-        super().__init__([{"params": [p for p in rest if p.ndim > 1], "weight_decay": schedule.weight_decay}, {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0}], fused=True)
-        self.by = {}
-        for p in hidden:
-            self.by.setdefault(p.shape, []).append(p)
-        self.m = {s: torch.zeros(len(ps), *s) for s, ps in self.by.items()}
-        self.wd = schedule.weight_decay
-
-    @torch.no_grad()
-    def step(self):
-        super().step()
-        lr = self.param_groups[0]["lr"]
-        for s, ps in self.by.items():
-            g = torch.stack([p.grad if p.grad is not None else torch.zeros_like(p) for p in ps])
-            x = g.lerp_(self.m[s].lerp_(g, 0.05), 0.95)
-            x = x.mT if s[0] > s[1] else x
-            x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)).bfloat16()
-            for _ in range(5):
-                a = x @ x.mT
-                x = torch.baddbmm(x, torch.baddbmm(a, a, a, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            x = x.mT if s[0] > s[1] else x
-            torch._foreach_mul_(ps, 1 - lr * self.wd)
-            torch._foreach_add_(ps, list(x.float()), alpha=-lr * self.gain * 0.2 * max(s) ** 0.5)
-            for p in ps:
-                p.grad = None
 
 
 def learning_rate(schedule: Schedule, step: int, steps: int) -> float:

@@ -1,6 +1,6 @@
 """Training the aligned stream on real questions mixed with made-up ones."""
 
-import logging, os
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -105,7 +105,7 @@ class Mixing(Answering):
             if self.config.graphs == "true":
                 scene = thin(scene, settings.edge_dropout * (row >= len(split)), rng)
                 scene = self.corrupter(scene, rng) if rng.random() < settings.noise else scene
-            aligned.append(inputs.pair(words, image, scene, own=self.own[image], made_up=row >= len(split) and not os.environ.get("NOFLAG")))
+            aligned.append(inputs.pair(words, image, scene, own=self.own[image], made_up=row >= len(split)))
         return inputs.collate(aligned, device), answers
 
     def _make(self, knowledge: Knowledge) -> Path:

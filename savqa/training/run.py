@@ -14,7 +14,7 @@ from savqa.errors import InputError
 from savqa.files import PathLike, build_once, file_digest, read_json, read_manifest, read_rows, vacate, write_json
 from savqa.models.parts import Parts
 from savqa.training.checkpoint import METRICS, WEIGHTS, read_progress
-from savqa.training.inputs import AlignedInputs, Inputs, uses_regions
+from savqa.training.inputs import AlignedInputs, Inputs, divide, uses_regions
 
 FORMAT = 1
 SHAPE = ("streams", "width", "heads", "feed_forward", "blocks_per_stage", "decoder_blocks", "aligned_blocks", "grid")
@@ -48,6 +48,7 @@ class Run:
                 "finished": False,
                 "store": {key: store.manifest[key] for key in ("name", "dataset", "made_up", "fingerprint")},
                 "signatures": store.manifest["signatures"],
+                "questions": len(divide(store, config)[0]),
                 "parts": parts.record(),
                 "init": parent.identity if parent else None,
                 "provenance": [],

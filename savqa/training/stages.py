@@ -24,7 +24,7 @@ from savqa.training.selecting import Selecting, Weighing
 
 log = logging.getLogger(__name__)
 SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
-SHARED_CODE = ("training/stages.py", "training/loop.py", "models/layers.py", "data/scene.py")
+SHARED_CODE = ("training/stages.py", "training/loop.py", "training/optimiser.py", "models/layers.py", "data/scene.py")
 CODE = {
     "generator": ("models/generator.py", "training/generating.py", "training/labelling.py"),
     "sns": ("models/sns.py", "training/selecting.py"),

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
-from savqa.config import Config, load_config
+from savqa.config import RECIPE, Config, load_config
 from savqa.data.made_up.dataset import write_dataset
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
@@ -27,6 +27,8 @@ from savqa.training.stages import Stages
 from savqa.workflows.prepare import prepare
 from savqa.workflows.train import fitter, settle, train
 
+RECIPES = {"paper-small": "default", "paper": "full"}
+
 
 class Lab:
     """A store, a preset and a folder to work in. Without a store, it draws and prepares the made-up scenes."""
@@ -34,8 +36,12 @@ class Lab:
     def __init__(self, store: PathLike | None, out: PathLike, preset: str | None, workers: int, device: str) -> None:
         _refuse_unknown_parameters(inspect.signature(Lab).parameters)
         self.out, self.workers, self.device = Path(out).resolve(), workers, device
-        self.preset = preset or ("default" if store else "demo")
+        self.preset = preset or ("paper-small" if store else "demo")
         config = load_config(self.preset)
+        if paper := next((name for name, recipe in RECIPES.items() if recipe == preset), None):
+            raise InputError(
+                f"The notebooks follow the paper. Give the preset {paper}; the last one then trains {preset}."
+            )
         self.store = Store(store) if store else made_up_store(self.out)
         self.config = settle(config, self.store)
 
@@ -45,6 +51,13 @@ class Lab:
         key = digest([self.store.manifest["fingerprint"], config.flat()])[:6]
         out = self.out / "runs" / f"{name}-{self.preset}-{key}"
         return train(self.store, out, config=config, workers=workers or self.workers, device=self.device)
+
+    def recipe(self) -> Config:
+        """What goes beyond the paper, at the size of this lab's preset."""
+        if self.preset in RECIPES:
+            return settle(load_config(RECIPES[self.preset]), self.store)
+        made = min(len(self.store.split("train")), 5000)
+        return self.config.set(RECIPE | {"train.epochs": 2, "made_up": {"per_epoch": made, "questions": 3 * made}})
 
     def with_regions(self) -> "Lab":
         """This lab, or one on the made-up scenes if its store has no regions."""

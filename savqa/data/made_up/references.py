@@ -120,10 +120,15 @@ class Describer:
         hidden = {self.knowledge.kinds.get(word, word) for word in secret}
         for _ in range(3):
             try:
-                condition = self.inverse(n, depth, used) if self.chance(0.08) else self.condition(n, rivals, depth, used)
+                condition = (
+                    self.inverse(n, depth, used) if self.chance(0.08) else self.condition(n, rivals, depth, used)
+                )
             except Unaskable:
                 continue
-            if not rivals & condition.objects and self.knowledge.kinds.get(condition.tells, condition.tells) not in hidden:
+            if (
+                not rivals & condition.objects
+                and self.knowledge.kinds.get(condition.tells, condition.tells) not in hidden
+            ):
                 return f"the {self.qualify(text, self.be(n), condition)}"
         require(not rivals)
         return f"the {text}"
@@ -192,5 +197,7 @@ class Describer:
         other, kind = self.pick(sorted(self.having(attribute) - {n, *used})), self.knowledge.kinds[attribute]
         slots = {"kind": kind, "other": self.refer(other, depth - 1, [*used, n], secret=[attribute])}
         return Condition(
-            self.word("same material" if kind == "material" else "same", **slots), self.having(attribute) - {other}, attribute
+            self.word("same material" if kind == "material" else "same", **slots),
+            self.having(attribute) - {other},
+            attribute,
         )

@@ -37,7 +37,12 @@ WORDINGS = {
         "What {be} the {category} {here} called?",
     ],
     "who": ["Who is {condition}?", "Who {here} is {condition}?", "Who do you think is {condition}?"],
-    "target": ["What {be} {subject} {predicate}?", "What do you think {be} {subject} {predicate}?", "What {be} {subject} {predicate}?", "{subject} {be} {predicate} what?"],
+    "target": [
+        "What {be} {subject} {predicate}?",
+        "What do you think {be} {subject} {predicate}?",
+        "What {be} {subject} {predicate}?",
+        "{subject} {be} {predicate} what?",
+    ],
     "target of a category": [
         "What {kind} {category} {be} {subject} {predicate}?",
         "Which {kind} {category} {be} {subject} {predicate}?",
@@ -89,8 +94,17 @@ WORDINGS = {
         "Do you see {one} or {another} {rest}?",
     ],
     "and": ["Are there both {many} and {others} {rest}?", "Is there both {one} and {another} {rest}?"],
-    "alike": ["Are {subject} and {other} the same {kind}?", "{do} {subject} have the same {kind} as {other}?", "Do {subject} and {other} have the same {kind}?", "{be} {subject} the same {kind} as {other}?", "Is the {kind} of {subject} the same as {other}?"],
-    "alike material": ["Are {subject} and {other} made of the same material?", "{be} {subject} made of the same material as {other}?"],
+    "alike": [
+        "Are {subject} and {other} the same {kind}?",
+        "{do} {subject} have the same {kind} as {other}?",
+        "Do {subject} and {other} have the same {kind}?",
+        "{be} {subject} the same {kind} as {other}?",
+        "Is the {kind} of {subject} the same as {other}?",
+    ],
+    "alike material": [
+        "Are {subject} and {other} made of the same material?",
+        "{be} {subject} made of the same material as {other}?",
+    ],
     "unlike": [
         "{do} {subject} have a different {kind} than {other}?",
         "Is the {kind} of {subject} different than {other}?",
@@ -98,18 +112,47 @@ WORDINGS = {
         "{do} {subject} and {other} have different {kind}?",
     ],
     "common": ["What do {subject} and {other} have in common?", "What is common to {subject} and {other}?"],
-    "one type": ["Are all the {category} of the same type?", "Are these {category} of the same species?", "Are the {category} the same type?", "Are these {category} all the same species?"],
-    "many types": ["Are the {category} of different types?", "Do the {category} have different species?", "Are these {category} of different species?"],
+    "one type": [
+        "Are all the {category} of the same type?",
+        "Are these {category} of the same species?",
+        "Are the {category} the same type?",
+        "Are these {category} all the same species?",
+    ],
+    "many types": [
+        "Are the {category} of different types?",
+        "Do the {category} have different species?",
+        "Are these {category} of different species?",
+    ],
     "is it": ["Is it {condition}?", "Is this {condition}?"],
     "setting": ["Is it {condition}?", "Is it an {condition} scene?", "Is this {condition}?"],
-    "choose setting": ["Is it {first} or {second}?", "Is it an {first} or {second} scene?", "Is it an {first} or {second} picture?"],
-    "more": ["Which is {more}, {subject} or {other}?", "Who is {more}, {subject} or {other}?", "Which seems to be {more}, {subject} or {other}?"],
-    "one gender": ["Are all the people of the same gender?", "Are these people the same gender?", "Are both the people of the same gender?"],
+    "choose setting": [
+        "Is it {first} or {second}?",
+        "Is it an {first} or {second} scene?",
+        "Is it an {first} or {second} picture?",
+    ],
+    "more": [
+        "Which is {more}, {subject} or {other}?",
+        "Who is {more}, {subject} or {other}?",
+        "Which seems to be {more}, {subject} or {other}?",
+    ],
+    "one gender": [
+        "Are all the people of the same gender?",
+        "Are these people the same gender?",
+        "Are both the people of the same gender?",
+    ],
     "many genders": ["Are the people of different genders?", "Do these people have different genders?"],
-    "part": ["In which part of the image {be} {subject}, the {first} or the {second}?", "Where in the photo {be} {subject}, in the {first} or in the {second}?", "On which side {be} {subject}, the {first} or the {second}?"],
+    "part": [
+        "In which part of the image {be} {subject}, the {first} or the {second}?",
+        "Where in the photo {be} {subject}, in the {first} or in the {second}?",
+        "On which side {be} {subject}, the {first} or the {second}?",
+    ],
     "looks": ["that looks", "which looks"],
     "look": ["that look", "which look"],
-    "choose name": ["Is this {first} or {second}?", "What is this, {first} or {second}?", "Is that {first} or {second}?"],
+    "choose name": [
+        "Is this {first} or {second}?",
+        "What is this, {first} or {second}?",
+        "Is that {first} or {second}?",
+    ],
     "choose target": ["What {be} {subject} {predicate}, {first} or {second}?"],
     "weather": ["How is the weather?", "How's the weather?", "What is the weather like?"],
     "verify weather": ["Is it {condition}?", "Is the weather {condition}?", "Is it {condition} today?"],
@@ -123,7 +166,8 @@ SCALES = {
     "indoors": ("room kitchen floor", "sky tree street"),
 }
 COMPARED = {"young": ("person", "younger", "older"), "healthy": ("food", "healthier", "less healthy")}
-GRAMMAR = "a an the is are do does and yes no made of indoors outdoors color material shape size person isn't what's in front behind"
+GRAMMAR = """a an the is are do does and yes no isn't what's made of in front behind indoors outdoors
+color material shape size person"""
 
 
 def words_for(labels: list[str]) -> list[str]:

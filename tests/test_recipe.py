@@ -1,0 +1,80 @@
+"""The aligned stream from a store to answers."""
+
+import json
+
+import pytest
+from helpers import ALIGNED, editing, state, train
+from torch.testing import assert_close
+
+import savqa
+from savqa.data.store import is_held_out
+from savqa.files import read_json
+from savqa.models.attention import guided_attention
+from savqa.workflows.predict import Answerer
+
+
+@pytest.fixture(scope="module")
+def parent(store, tmp_path_factory):
+    changes = ALIGNED | {"made_up.per_epoch": 1500, "made_up.questions": 6000}
+    return train(store, tmp_path_factory.mktemp("runs") / "parent", graphs="true", epochs=4, set=changes)
+
+
+def test_it_learns_from_few_questions(parent):
+    assert parent.scores["accuracy"] > 85 > 40 > parent.scores["most_frequent_answer"]
+
+
+def test_it_gives_answers_that_it_never_saw(parent, files, tmp_path):
+    for name in ("val_balanced_questions.json", "val_sceneGraphs.json"):
+        (files / name).write_text((files / name).read_text().replace("circle", "giraffe"))
+    questions = json.loads((files / "val_balanced_questions.json").read_text())
+    found = savqa.predict(parent, savqa.prepare("gqa", files, tmp_path / "store", splits=["val"]), "val")
+    unseen = [found[key] for key, q in questions.items() if q["answer"] == "giraffe"]
+    assert "giraffe" not in parent.answers
+    assert unseen.count("giraffe") > len(unseen) / 2
+
+
+def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path):
+    plain, child = (
+        train(store, tmp_path / str(n), epochs=1, set=ALIGNED, init=x) for n, x in enumerate((None, parent))
+    )
+    assert child.curves()[0]["held_out/accuracy"] > plain.curves()[0]["held_out/accuracy"] + 30
+    assert child.scores["graphs"] == "predicted"
+    assert set(parent.images["held_out"]) <= set(child.images["trained_on"])
+    assert Answerer(child, store, device="cpu").attention(0).weights.min() >= 0
+    with pytest.raises(savqa.InputError, match="started from parent"):
+        train(store, child.path, set=ALIGNED)
+    with pytest.raises(savqa.InputError, match=r"model\.width 32, not 16"):
+        train(store, tmp_path / "narrow", set=ALIGNED | {"model.width": 16}, init=parent)
+
+
+@pytest.mark.parametrize("graphs", ["true", "predicted"])
+def test_only_training_images_shape_the_weights(store, files, tmp_path, graphs):
+    """Neither categories nor made-up questions know of held-out images or of another split."""
+    with editing(files / "train_sceneGraphs.json") as scenes, editing(files / "train_balanced_questions.json") as asked:
+        for q in asked.values():
+            if is_held_out(q["imageId"], 0.1):
+                q["answer"] = "secret"
+                scenes[q["imageId"]]["objects"]["0"]["attributes"].append("secret")
+    (files / "val_sceneGraphs.json").unlink()
+    other = savqa.prepare("gqa", files, tmp_path / "store")
+    changes = ALIGNED | {"made_up.noise": 0.3, "generator.train.epochs": 1}
+    runs = [train(one, tmp_path / str(n), graphs=graphs, set=changes) for n, one in enumerate((store, other))]
+    assert "secret" not in str(read_json(runs[1].path / "categories" / "categories.json"))
+    assert_close(*(state(run.path) for run in runs), rtol=0, atol=0)
+    if graphs == "predicted":
+        assert savqa.predict(runs[0], store, "val") == savqa.predict(runs[0], other, "val")
+
+
+def test_it_resumes_to_the_same_weights(store, tmp_path):
+    changes = ALIGNED | {"train.decay": False, "graphs": "true"}
+    train(store, tmp_path / "resumed", epochs=2, set=changes)
+    runs = [train(store, tmp_path / name, epochs=3, set=changes) for name in ("resumed", "whole")]
+    assert_close(*(state(run.path) for run in runs), rtol=0, atol=0)
+
+
+def test_a_part_that_it_would_not_use_is_refused(store, tmp_path):
+    def mine(q, k, v, graph):
+        return guided_attention(q, k, v, graph)
+
+    with pytest.raises(savqa.InputError, match="'attention' is not used"):
+        train(store, tmp_path / "run", set=ALIGNED, parts={"attention": mine})
