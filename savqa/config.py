@@ -27,7 +27,7 @@ class Schedule:
     decay: bool = False  # linearly, to zero at the last step
     weight_decay: float = 0.0
     clip: float = 0.0  # largest gradient norm; 0 for no limit
-    muon: bool = False  # in place of AdamW, for the linear layers
+    muon: bool = False  # in place of AdamW, for the hidden linear layers
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class MadeUp:
     """Questions that the question maker adds to the aligned stream's training."""
 
     per_epoch: int = bounded(0)
-    questions: int = 200_000  # different ones, at most
+    predicted: float = 1.0  # times as many on predicted graphs, which are slower and have less to teach
+    questions: int = 1_000_000  # different ones, at most
     pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
     edge_dropout: float = bounded(0.0, below=1)  # Annotators miss edges, so the model must learn to do without.
     noise: float = bounded(0.0, below=1)  # share of true graphs that are spoilt as a detector would
@@ -183,6 +184,7 @@ RECIPE: dict[str, Any] = {  # what goes beyond the paper, at any size
     "train.muon": True,
     "made_up.pretraining": 1,
     "made_up.edge_dropout": 0.2,
+    "made_up.noise": 0.3,
 }
 
 
@@ -193,8 +195,8 @@ def default() -> Config:
         | {
             "precision": "float32",  # At this width bfloat16 is the slower.
             "model": {"width": 64, "feed_forward": 128},
-            "train": {"epochs": 10, "learning_rate": 3e-3},
-            "made_up": {"per_epoch": 12_000},
+            "train": {"epochs": 5, "learning_rate": 3e-3},
+            "made_up": {"per_epoch": 36_000, "predicted": 0.15},
             "generator": {"attributes": 108, "edges": 216},
         }
     )
@@ -208,7 +210,7 @@ def full() -> Config:
             "precision": "auto",
             "model": {"width": 256, "heads": 8, "feed_forward": 1024, "aligned_blocks": 6},
             "train": {"epochs": 8, "batch": 256, "learning_rate": 1e-3, "warmup": 1000},
-            "made_up": {"per_epoch": 250_000, "questions": 3_000_000},
+            "made_up": {"per_epoch": 250_000, "predicted": 1, "questions": 3_000_000},
             "generator": {"width": 512, "train.batch": 32},
         }
     )

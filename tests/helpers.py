@@ -8,7 +8,7 @@ import savqa
 from savqa.config import RECIPE
 
 CPU = torch.device("cpu")
-ALIGNED = RECIPE | {"made_up.per_epoch": 200, "made_up.questions": 500}
+ALIGNED = RECIPE | {"made_up.per_epoch": 200}
 EXACT = {"precision": "float32", "model.dropout": 0, "generator.dropout": 0, "sns.dropout": 0}
 
 

@@ -23,7 +23,7 @@ WORDS = [*LABELS, "the", "is", "what", "furniture", "coffee", "tables", "couch",
 LEXICON = Lexicon(WORDS, np.eye(len(WORDS), dtype=np.float32))
 FURNITURE = {"furniture": {"table": 2, "sofa": 1, "chair": 1}}
 MATCHER = Matcher(LEXICON, Categories(FURNITURE, {"cup": 3}, LEXICON.only(["table", "sofa", "chair"])))
-BOXES = [[0.1, 0.1, 0.2, 0.3], [0, 0.3, 0.4, 0.6], [0.5, 0.5, 0.9, 0.9], [0.6, 0.1, 0.8, 0.4]]
+BOXES = [[0.1, 0.1, 0.2, 0.3], [0, 0.3, 0.4, 0.6], [0.6, 0.5, 0.9, 0.9], [0.6, 0.1, 0.8, 0.4]]
 # A red cup on a table; a coffee table on the same cup, to tell the two ends apart; a red sofa.
 SCENE = SceneGraph.annotated(WORDS, BOXES, [0, 1, 2, 3], [(0, 5), (3, 5)], [(0, 6, 1), (2, 6, 0), (1, 7, 3)])
 NOT_OWN, LIST = np.zeros((0, 3), int), {"yes": 0, "no": 1, "cup": 2}

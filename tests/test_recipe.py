@@ -15,7 +15,7 @@ from savqa.workflows.predict import Answerer
 
 @pytest.fixture(scope="module")
 def parent(store, tmp_path_factory):
-    changes = ALIGNED | {"made_up.per_epoch": 1500, "made_up.questions": 6000}
+    changes = ALIGNED | {"made_up.per_epoch": 1500}
     return train(store, tmp_path_factory.mktemp("runs") / "parent", graphs="true", epochs=4, set=changes)
 
 
@@ -25,12 +25,12 @@ def test_it_learns_from_few_questions(parent):
 
 def test_it_gives_answers_that_it_never_saw(parent, files, tmp_path):
     for name in ("val_balanced_questions.json", "val_sceneGraphs.json"):
-        (files / name).write_text((files / name).read_text().replace("circle", "giraffe"))
+        (files / name).write_text((files / name).read_text().replace("circle", "ellipse"))
     questions = json.loads((files / "val_balanced_questions.json").read_text())
     found = savqa.predict(parent, savqa.prepare("gqa", files, tmp_path / "store", splits=["val"]), "val")
-    unseen = [found[key] for key, q in questions.items() if q["answer"] == "giraffe"]
-    assert "giraffe" not in parent.answers
-    assert unseen.count("giraffe") > len(unseen) / 2
+    unseen = [found[key] for key, q in questions.items() if q["answer"] == "ellipse"]
+    assert "ellipse" not in parent.answers
+    assert unseen.count("ellipse") > len(unseen) / 2
 
 
 def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path):
@@ -78,3 +78,15 @@ def test_a_part_that_it_would_not_use_is_refused(store, tmp_path):
 
     with pytest.raises(savqa.InputError, match="'attention' is not used"):
         train(store, tmp_path / "run", set=ALIGNED, parts={"attention": mine})
+
+
+def test_it_trains_on_bare_graphs_and_questions_without_categories(files, tmp_path):
+    with editing(files / "train_sceneGraphs.json") as graphs, editing(files / "train_balanced_questions.json") as asked:
+        for item in (item for graph in graphs.values() for item in graph["objects"].values()):
+            item.update(attributes=[], relations=[])
+        graphs["train0"]["objects"] = {}
+        for q in asked.values():
+            q.update(question="Is it there?", answer="yes")
+    run = train(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path / "run", graphs="true", set=ALIGNED)
+    assert read_json(run.path / "categories" / "categories.json")["members"] == {}
+    assert run.curves()[-1]["held_out/accuracy"] == 100

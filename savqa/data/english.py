@@ -40,6 +40,7 @@ SYNONYMS = (
     ("small", "little"),
     ("wood", "wooden"),
     ("metal", "metallic"),
+    ("concrete", "cement"),
     ("gray", "grey"),
     ("near", "next to", "beside", "by", "close to"),
     ("below", "under", "beneath", "underneath"),

@@ -12,7 +12,7 @@ from savqa.graphs.layout import positions
 from savqa.graphs.matching import COSINE, KEY, LONGEST, MATCHES, MEMBER, PHRASE, Matcher, mention
 from savqa.graphs.packed import Packed
 
-OBJECT_WORD, OBJECT_PAIR, OBJECT, WORD = 31, 30, 57, 44  # how many features each has
+OBJECT_WORD, OBJECT_PAIR, OBJECT, WORD = 31, 30, 59, 44  # how many features each has
 FAINT = 0.15  # a predicate that matches a word less than this does not match it
 PAST_A_MENTION, PAST_A_WORD = 0.4, 0.97  # what is left of a mention's claim on a relation, further along the question
 
@@ -50,7 +50,7 @@ def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -
     directions = np.where(words < 0, -1, matcher.direction[words])[graph.question]
     middle = graph.boxes[:, :2] + graph.boxes[:, 2:] - 1
     # How far each object lies towards each of `DIRECTIONS`; and 0 for the other words.
-    towards = np.pad(middle[:, [0, 0, 1, 1, 1, 1]] * np.float32([-1, 1, -1, 1, -1, 1]), [(0, 0), (0, 1)])
+    towards = np.pad(middle[:, [0, 0, 1, 1, 1, 1]] * np.array([-1, 1] * 3, np.float32), [(0, 0), (0, 1)])
     box_pairs, by_box = _relations(graph, _by_box(graph, directions, towards), *context)
     sides = (10 * towards).clip(0, 1)
     on_side = np.take_along_axis(sides, directions, 1)
@@ -70,7 +70,7 @@ def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -
     fitting = np.stack(
         [is_described, by_edge[..., 1].max(1), by_box[..., 1].max(1), crowd[3], crowd[5], best[:, -1]], 1
     )
-    place = [2 * graph.boxes - 1, 2 * middle, np.sign(middle), np.sqrt(sizes)]
+    place = [2 * graph.boxes - 1, 2 * middle, np.sign(middle), np.abs(2 * middle), np.sqrt(sizes)]
     own_features = np.stack([graph.confidences[graph.likeliest], np.log1p(np.bincount(a, twins, len(graph)))], 1)
     objects = np.concatenate([best, crowd.T, is_named[:, None] * fitting, own_features, *place], 1, dtype=np.float32)
 

@@ -68,7 +68,9 @@ class Mixing(Answering):
         true = inputs.split.graphs
         scenes = [graphs[image] for image in self.images for graphs in (true, inputs.graphs) if image in graphs]
         knowledge = gather(scenes, inputs.categories, inputs.lexicon)
-        self.made = Table(self._make(knowledge) / "questions") if settings.per_epoch else None
+        self.per_epoch = round(settings.per_epoch * (settings.predicted if self.config.graphs == "predicted" else 1))
+        wanted = min(settings.questions, self._made_before(self.schedule.epochs))
+        self.made = Table(self._make(knowledge, wanted) / "questions") if self.per_epoch else None
         self.corrupter = Corrupter(knowledge.near, inputs.lexicon, self.config.generator.candidates)
         column = {english.key(name): n for n, name in enumerate(inputs.categories.members)}
         self.own: dict[str, set[tuple[int, int]]] = defaultdict(set)
@@ -79,15 +81,16 @@ class Mixing(Answering):
 
     @property
     def epoch_size(self) -> int:
-        return len(self.training) + self.config.made_up.per_epoch * bool(self.made and self.made.rows)
+        return len(self.training) + self.per_epoch * bool(self.made and self.made.rows)
 
     def epoch(self, n: int) -> np.ndarray:
         if not (self.made and self.made.rows):
             return self.training
-        settings, real = self.config.made_up, len(self.training)
-        start, stop = (m * settings.per_epoch + min(m, settings.pretraining) * real for m in (n, n + 1))
-        made = len(self.inputs.split) + np.arange(start, stop) % self.made.rows
-        return made if n < settings.pretraining else np.concatenate([self.training, made])
+        made = len(self.inputs.split) + np.arange(self._made_before(n), self._made_before(n + 1)) % self.made.rows
+        return made if n < self.config.made_up.pretraining else np.concatenate([self.training, made])
+
+    def _made_before(self, epoch: int) -> int:
+        return epoch * self.per_epoch + min(epoch, self.config.made_up.pretraining) * len(self.training)
 
     def load(self, examples: np.ndarray, step: int, device: torch.device) -> tuple[AlignedBatch, Answers]:
         inputs, split, aligned, answers = self.inputs, self.inputs.split, [], []
@@ -108,9 +111,9 @@ class Mixing(Answering):
             aligned.append(inputs.pair(words, image, scene, own=self.own[image], made_up=row >= len(split)))
         return inputs.collate(aligned, device), answers
 
-    def _make(self, knowledge: Knowledge) -> Path:
+    def _make(self, knowledge: Knowledge, wanted: int) -> Path:
         inputs, config = self.inputs, self.config
-        true, lexicon, wanted = inputs.split.graphs, inputs.lexicon, config.made_up.questions
+        true, lexicon = inputs.split.graphs, inputs.lexicon
 
         def rows() -> Iterator[tuple[str, dict[str, np.ndarray]]]:
             maker, rng, made = QuestionMaker(knowledge, config.seed), np.random.default_rng(config.seed), 0

@@ -1,4 +1,4 @@
-"""AdamW, and Muon for the linear layers where a schedule asks for it."""
+"""AdamW, and Muon for the hidden linear layers where a schedule asks for it."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,14 +8,16 @@ from torch import Tensor, nn
 
 from savqa.config import Schedule
 
+OUTPUTS = ("heads.", "bias.")  # of logits, of answers and of attention, where Muon did worse than Adam
 MOMENTUM = 0.95
 ADAM_RMS = 0.2  # the usual size of Adam's update, at which both can share one learning rate
 
 
 def make_optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Any weight decay is on matrices alone."""
-    linear = {layer.weight for layer in model.modules() if isinstance(layer, nn.Linear) and schedule.muon}
-    groups = [
+    hidden = [layer for name, layer in model.named_modules() if not name.startswith(OUTPUTS)]
+    linear = {layer.weight for layer in hidden if isinstance(layer, nn.Linear) and schedule.muon}
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in model.parameters() if p in linear]},
         {"params": [p for p in model.parameters() if p not in linear and p.ndim > 1]},
         {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},

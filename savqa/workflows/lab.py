@@ -57,7 +57,7 @@ class Lab:
         if self.preset in RECIPES:
             return settle(load_config(RECIPES[self.preset]), self.store)
         made = min(len(self.store.split("train")), 5000)
-        return self.config.set(RECIPE | {"train.epochs": 2, "made_up": {"per_epoch": made, "questions": 3 * made}})
+        return self.config.set(RECIPE | {"train.epochs": 2, "made_up.per_epoch": made})
 
     def with_regions(self) -> "Lab":
         """This lab, or one on the made-up scenes if its store has no regions."""

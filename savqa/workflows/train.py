@@ -156,7 +156,7 @@ def _predicted_graphs(run: Run, store: Store, device: str, fit: Fit) -> Path | N
 
 def _task(run: Run, store: Store, parts: Parts, parent: Run | None, predicted: Path | None) -> Answering:
     if "aligned" in run.config.model.streams:
-        run.adopt("categories", mine_categories(store, run.config, parent and parent.path / "categories"))
+        run.adopt("categories", mine_categories(store, run.config, parent.path / "categories" if parent else None))
     inputs, init = run.inputs(store, "train", run.config, parts, predicted), parent.path if parent else None
     return Mixing(inputs, init) if isinstance(inputs, AlignedInputs) else Answering(inputs, init)
 

@@ -16,7 +16,7 @@ from savqa.files import write_json
 
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
-EASY = {
+EASY: Mapping[ask.Template, float] = {
     ask.name_by_category: 3,
     ask.query_attribute: 3,
     ask.choose_attribute: 1,

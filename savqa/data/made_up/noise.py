@@ -52,7 +52,7 @@ class Corrupter:
     """Spoils a true graph as a detector would: missed and doubled objects, doubtful names, wrong attributes."""
 
     def __init__(self, near: Mapping[str, Sequence[str]], lexicon: Lexicon, candidates: int) -> None:
-        self.candidates, width = candidates, max([candidates, *map(len, near.values())])
+        self.candidates, width = candidates, max([3, candidates, *map(len, near.values())])
         self.near = np.arange(len(lexicon.words))[:, None].repeat(width, 1)
         for label, others in near.items():
             self.near[lexicon.index[label], : len(others)] = lexicon.ids(others)

@@ -155,12 +155,12 @@ def two_objects(d: Describer) -> MadeQuestion:
 def position(d: Describer) -> MadeQuestion:
     n, axis = d.pick(d.objects), int(d.chance(0.3))
     side, slots, draw = d.side(n, axis), _subject(d, n, secret=["side"]), d.rng.random()
-    if draw < 0.35 and not axis:
+    if draw < 0.4 and not axis:
         return MadeQuestion(d.word("side", **slots), side, "query")
     first, second = d.rng.sample([side, OPPOSITE[side]], 2)
-    if draw < 0.45:
+    if draw < 0.5:
         return MadeQuestion(d.word("part", first=first, second=second, **slots), side, "choose")
-    if draw < 0.6:
+    if draw < 0.65:
         return MadeQuestion(d.word("choose", first=d.word(first), second=d.word(second), **slots), side, "choose")
     return MadeQuestion(d.word("verify", condition=d.word(first), **slots), _yes(first == side), "verify")
 
@@ -219,7 +219,7 @@ def exists(d: Describer) -> MadeQuestion:
         condition = d.relation(n, d.depth) if true or d.chance(0.4) else _false_relation(d, n)
     elif draw < 0.6:
         condition = d.attribute(d.claim(n, true or d.chance(0.3)))
-    elif draw < 0.7:
+    elif draw < 0.8:
         condition = d.negation(d.claim(n, not true))
     if not true and (not condition or n in condition.objects):
         name = _decoy(d, name)
@@ -301,27 +301,27 @@ def setting(d: Describer) -> MadeQuestion:
 
 
 Template = Callable[[Describer], MadeQuestion]
-TEMPLATES: Mapping[Template, float] = {  # and how often each is drawn
-    name_by_category: 22,
-    name_by_condition: 6,
-    name_of_target: 10,
+TEMPLATES: Mapping[Template, float] = {  # and how often each is tried; the last few fit few graphs
+    name_by_category: 16,
+    name_by_condition: 5,
+    name_of_target: 14,
     choose_name: 3,
     query_attribute: 7,
-    choose_attribute: 4,
-    verify_attribute: 6,
-    two_attributes: 4,
+    choose_attribute: 2,
+    verify_attribute: 5,
+    two_attributes: 3,
     two_objects: 3,
-    position: 7,
+    position: 10,
     choose_side: 3,
-    choose_depth: 1,
+    choose_depth: 2,
     verify_relation: 7,
-    exists: 9,
+    exists: 10,
     exist_two: 7,
-    compare_attribute: 5,
-    compare_types: 4,
-    compare_names: 2,
-    compare_genders: 1,
-    setting: 2,
+    compare_attribute: 7,
+    compare_types: 10,
+    compare_names: 8,
+    compare_genders: 4,
+    setting: 4,
 }
 
 

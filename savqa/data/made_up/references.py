@@ -155,6 +155,9 @@ class Describer:
             return self.negation(attribute)
         if draw < 0.93 and depth:
             return self.likeness(n, depth, used)
+        if abs(self.centres[n][0] - 0.5) < 0.1:
+            there = frozenset(m for m in self.objects if abs(self.centres[m][0] - 0.5) < 0.15)
+            return Condition(self.word("middle"), there, "side")
         axis = int(self.chance(0.25))
         side, sign = self.side(n, axis), self.centres[n][axis] > 0.5
         there = frozenset(m for m in self.objects if (self.centres[m][axis] > 0.5) == sign)

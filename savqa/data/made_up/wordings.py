@@ -15,6 +15,7 @@ WORDINGS = {
     "other": ["the other {noun}"],
     "left": ["on the left", "on the left side", "on the left of the photo"],
     "right": ["on the right", "on the right side", "on the right of the picture"],
+    "middle": ["in the middle", "in the middle of the picture", "in the center of the photo"],
     "top": ["in the top of the image", "in the top part"],
     "bottom": ["in the bottom of the image", "in the bottom part"],
     "name": ["What {be} {condition}?", "What do you think {be} {condition}?"],
@@ -123,7 +124,7 @@ WORDINGS = {
         "Do the {category} have different species?",
         "Are these {category} of different species?",
     ],
-    "is it": ["Is it {condition}?", "Is this {condition}?"],
+    "is it": ["Is it {condition}?", "Is this {condition}?", "Is this a picture of {condition}?"],
     "setting": ["Is it {condition}?", "Is it an {condition} scene?", "Is this {condition}?"],
     "choose setting": [
         "Is it {first} or {second}?",
