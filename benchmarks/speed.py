@@ -14,11 +14,13 @@ import numpy as np
 import torch
 
 import savqa
+from savqa.data.categories import Categories
 from savqa.models.parts import Parts
 from savqa.training.answering import Answering
 from savqa.training.hardware import autocast, choose_device
-from savqa.training.inputs import Inputs
+from savqa.training.inputs import AlignedInputs, Inputs
 from savqa.training.loop import batches, take_step
+from savqa.training.making import mine_categories
 from savqa.training.optimiser import make_optimiser
 from savqa.training.team import Team
 from savqa.workflows.train import settle
@@ -35,7 +37,11 @@ def main() -> None:
     args = parser.parse_args()
     store, device = savqa.Store(args.store), choose_device(args.device)
     config = settle(savqa.load_config(args.preset).set({"graphs": "true"}), store)
-    task = Answering(Inputs(store, "train", config, Parts()))
+    inputs = Inputs(store, "train", config, Parts())
+    if "aligned" in config.model.streams:
+        categories, answers = Categories.load(mine_categories(store, config, None)), Answering(inputs).answers
+        inputs = AlignedInputs(store, "train", config, Parts(), categories=categories, answers=answers)
+    task = Answering(inputs)
     model = task.model().to(device)
     optimiser = make_optimiser(model, config.train)
     work = list(batches(task, 0, WARM_UP + args.steps))

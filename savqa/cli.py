@@ -74,7 +74,7 @@ def train(
     device: Device = "auto",
     track: Annotated[bool, Option(help="Mirror the run to MLflow.")] = True,
 ) -> None:
-    """Train SA-VQA on a store, and score it."""
+    """Train a model on a store, and score it."""
     for change in changes or ():
         if "=" not in change:
             raise InputError(f"--set takes KEY=VALUE, such as model.width=256, not {change!r}.")

@@ -25,7 +25,8 @@ from savqa.training.inputs import AlignedInputs, divide
 
 log = logging.getLogger(__name__)
 AT_ONCE = 8  # questions made on one visit to a graph
-MAKER = [f"data/made_up/{name}.py" for name in ("knowledge", "noise", "questions", "references", "wordings")]
+TEMPLATES = ("objects", "properties", "comparisons", "phrases", "references", "wordings")
+MAKER = [f"data/made_up/{name}.py" for name in ("knowledge", "noise", "questions", *TEMPLATES)]
 WORDS = ["data/categories.py", "data/english.py", "training/making.py"]
 
 

@@ -48,7 +48,7 @@ def train(
     track: bool = True,
     parts: UserParts = None,
 ) -> Run:
-    """Trains SA-VQA and every stage it needs into the folder `out`, or resumes the training there, and scores it.
+    """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
     `init` is a finished run whose weights the model starts from.

@@ -7,8 +7,8 @@ from random import Random
 from typing import Any
 
 from savqa.data import gqa
-from savqa.data.made_up import questions as ask
-from savqa.data.made_up.questions import QuestionMaker
+from savqa.data.made_up import objects, properties
+from savqa.data.made_up.questions import QuestionMaker, Template
 from savqa.data.made_up.references import Knowledge
 from savqa.data.made_up.scenes import COLORS, SHAPES, SIZES, detect, draw_scene
 from savqa.data.words import Vocabulary
@@ -16,12 +16,12 @@ from savqa.files import write_json
 
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
-EASY: Mapping[ask.Template, float] = {
-    ask.name_by_category: 3,
-    ask.query_attribute: 3,
-    ask.choose_attribute: 1,
-    ask.verify_attribute: 1,
-    ask.exist_two: 1,
+EASY: Mapping[Template, float] = {
+    objects.name_by_category: 3,
+    properties.query_attribute: 3,
+    properties.choose_attribute: 1,
+    properties.verify_attribute: 1,
+    objects.exist_two: 1,
 }
 
 
