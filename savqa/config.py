@@ -196,7 +196,7 @@ def default() -> Config:
             "precision": "float32",  # At this width bfloat16 is the slower.
             "model": {"width": 64, "feed_forward": 128},
             "train": {"epochs": 5, "learning_rate": 3e-3},
-            "made_up": {"per_epoch": 36_000, "predicted": 0.15},
+            "made_up": {"per_epoch": 54_000, "predicted": 0.1},
             "generator": {"attributes": 108, "edges": 216},
         }
     )

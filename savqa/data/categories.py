@@ -26,7 +26,7 @@ ASKS = [  # in order; each gives the category asked for
     re.compile(r"^how(?: is|'s) the (weather)"),
 ]
 KINDS = ("color", "material", "shape", "size", "weather")  # the categories whose members are attributes
-LEAST = 3  # different members, for a category to count
+LEAST = 3  # different members, for any other category to count
 
 
 def asked_for(question: str) -> str | None:
@@ -53,6 +53,7 @@ class Categories:
             max(sorted(wordings[key]), key=wordings[key].__getitem__): dict(counts)
             for key in sorted(given)
             if len(counts := Counter(sorted(answer for answer, _ in given[key]))) >= LEAST
+            or key in map(english.key, KINDS)
         }
         known = sorted({member for found in members.values() for member in found})
         return cls(members, dict(Counter(sorted(labels))), lexicon.only(known))

@@ -112,7 +112,11 @@ WORDINGS = {
         "{be} {subject} different in {kind} than {other}?",
         "{do} {subject} and {other} have different {kind}?",
     ],
-    "common": ["What do {subject} and {other} have in common?", "What is common to {subject} and {other}?"],
+    "common": [
+        "What do {subject} and {other} have in common?",
+        "What do both {subject} and {other} have in common?",
+        "What is common to {subject} and {other}?",
+    ],
     "one type": [
         "Are all the {category} of the same type?",
         "Are these {category} of the same species?",
@@ -124,7 +128,12 @@ WORDINGS = {
         "Do the {category} have different species?",
         "Are these {category} of different species?",
     ],
-    "is it": ["Is it {condition}?", "Is this {condition}?", "Is this a picture of {condition}?"],
+    "is it": [
+        "Is it {condition}?",
+        "Is this {condition}?",
+        "Is this a picture of {condition}?",
+        "Could this be {condition}?",
+    ],
     "setting": ["Is it {condition}?", "Is it an {condition} scene?", "Is this {condition}?"],
     "choose setting": [
         "Is it {first} or {second}?",
