@@ -11,6 +11,8 @@ dependencies:
   - filelock=4
   - spacy=3.8
   - spacy-model-en_core_web_lg=3.8
+  - transformers=5
+  - h5py=3
   - typer=0.27
   - rich=15
   - seaborn=0.13

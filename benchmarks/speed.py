@@ -17,7 +17,7 @@ import savqa
 from savqa.data.categories import Categories
 from savqa.models.parts import Parts
 from savqa.training.answering import Answering
-from savqa.training.hardware import autocast, choose_device
+from savqa.hardware import autocast, choose_device
 from savqa.training.inputs import AlignedInputs, Inputs
 from savqa.training.loop import batches, take_step
 from savqa.training.making import mine_categories

@@ -77,6 +77,8 @@ def is_private() -> bool:
 
 def worker_resources(workers: int, device: str) -> dict[str, int]:
     """What each worker gets. Ray would wait for ever for workers that do not fit, so that fails here."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"The device is {device!r}; Ray places its workers itself, so give auto, cpu or cuda.")
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = sum(node.get("GPU", 0) for node in nodes)
     on_gpu = device == "cuda" or (device == "auto" and gpus > 0)

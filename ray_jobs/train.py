@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 @contextmanager
 def fit_on_ray(workers: int, device: str, address: str | None) -> Iterator[Fit]:
     """Yields the loop on `workers` workers. The store and the folders they train in must be on storage they share."""
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f"The device is {device!r}; Ray places its workers itself, so give auto, cpu or cuda.")
     with session(address):
         resources = worker_resources(workers, device)
         scaling = ScalingConfig(num_workers=workers, use_gpu=bool(resources["GPU"]), resources_per_worker=resources)

@@ -78,6 +78,8 @@ class Regions:
     attributes: np.ndarray  # [region, k]
     attribute_confidences: np.ndarray  # [region, k]; 0 where the detector gave none
     words: Sequence[str] = field(repr=False)
+    edges: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int32))  # of a ready-made graph
+    edge_confidences: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from savqa.errors import InputError
 from savqa.models.layers import Loss
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
-from savqa.training.hardware import autocast
+from savqa.hardware import autocast
 from savqa.training.optimiser import make_optimiser
 from savqa.training.team import Team
 

@@ -10,7 +10,7 @@ import torch
 
 from savqa.data.stage import PACKAGE
 from savqa.files import digest, file_digest
-from savqa.training.hardware import uses_bfloat16
+from savqa.hardware import uses_bfloat16
 from savqa.version import VERSION
 
 

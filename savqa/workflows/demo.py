@@ -19,7 +19,7 @@ from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.results.report import write_report
-from savqa.training.hardware import choose_device
+from savqa.hardware import choose_device
 from savqa.workflows.lab import made_up_store
 
 log = logging.getLogger(__name__)

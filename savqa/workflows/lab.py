@@ -19,7 +19,7 @@ from savqa.errors import InputError
 from savqa.files import PathLike, build_once, digest
 from savqa.models.parts import Parts
 from savqa.training.generating import annotated_images
-from savqa.training.hardware import choose_device
+from savqa.hardware import choose_device
 from savqa.training.inputs import Inputs, complete
 from savqa.training.loop import Task
 from savqa.training.run import Run

@@ -18,7 +18,7 @@ from savqa.models.parts import Parts, UserParts
 from savqa.models.savqa import late_fusion
 from savqa.training import checkpoint
 from savqa.training.attending import AttentionMap, attention_map
-from savqa.training.hardware import autocast, choose_device
+from savqa.hardware import autocast, choose_device
 from savqa.training.inputs import complete, graphs_used, lacking, uses_regions
 from savqa.training.run import Run
 from savqa.training.stages import Stages

@@ -18,7 +18,7 @@ from savqa.models.parts import Parts, UserParts
 from savqa.results import curves, scores
 from savqa.training.answering import Answering
 from savqa.training.generating import annotated_images
-from savqa.training.hardware import choose_device
+from savqa.hardware import choose_device
 from savqa.training.inputs import AlignedInputs, answer_list, complete, divide, graphs_used, lacking
 from savqa.training.loop import Fit
 from savqa.training.making import Mixing, askable_images, mine_categories

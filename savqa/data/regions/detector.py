@@ -1,0 +1,94 @@
+"""Regions from photos alone, with OWL-ViT."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+from savqa.data.regions.colors import COLORS, color_shares
+from savqa.data.regions.names import NAMES
+from savqa.data.scene import iou
+from savqa.errors import InputError
+from savqa.files import digest
+from savqa.hardware import autocast, choose_device
+
+MODELS = {"owlvit": "google/owlvit-base-patch32"}
+PROMPT = "a photo of a {}"
+MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # of CLIP's pixels
+REGIONS, CANDIDATES, HUES = 36, 5, 3  # an image's regions, and a region's names and colors
+OVERLAP = 0.5  # IoU at which the less confident of two boxes goes
+Detection = dict[str, np.ndarray]
+
+
+class Detector:
+    """`name` is owlvit, another OWL-ViT on the Hugging Face hub, or a folder that holds one."""
+
+    def __init__(self, name: str, device: str = "auto") -> None:
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        self.device, source = choose_device(device), MODELS.get(name, name)
+        try:
+            if (kind := transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type) != "owlvit":
+                raise ValueError(f"it is a {kind}, not an OWL-ViT")
+            self.model: Any = transformers.OwlViTForObjectDetection.from_pretrained(source, use_safetensors=True)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            remedy = "Without a network, run `savqa download models DIR` elsewhere and give --detector DIR/owlvit."
+            raise InputError(f"Cannot load the detector {name}: {str(error).splitlines()[0]} {remedy}") from None
+        # Its weights and this code decide its regions, wherever the weights came from.
+        self.identity = digest([self.model.box_head.dense2.weight.tolist(), PROMPT, REGIONS, OVERLAP])
+        self.model.to(self.device).eval().requires_grad_(False)
+        prompts = tokenizer([PROMPT.format(label) for label in NAMES], padding=True, return_tensors="pt").to(self.device)
+        text = self.model.owlvit.text_model(prompts["input_ids"], prompts["attention_mask"]).pooler_output
+        self.queries = F.normalize(self.model.owlvit.text_projection(text), dim=-1)
+
+    def __call__(self, photos: Sequence[Image.Image]) -> list[Detection]:
+        return [self.choose(photo, *found) for photo, *found in zip(photos, *self.propose(photos), strict=True)]
+
+    def propose(self, photos: Sequence[Image.Image]) -> list[np.ndarray]:
+        """For each photo and patch: a box, a logit for each name, and an embedding."""
+        side, head = self.model.config.vision_config.image_size, self.model.class_head
+        pixels = np.stack([photo.resize((side, side), Image.Resampling.BICUBIC) for photo in photos])
+        x = torch.as_tensor(pixels, device=self.device).float().div_(255)
+        with autocast(self.device, "auto"):
+            grid = self.model.image_embedder(((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2))[0].float()
+        centres, sizes = self.model.box_predictor(grid.flatten(1, 2), grid).split(2, -1)
+        logits, embeddings = head(grid.flatten(1, 2), self.queries.expand(len(photos), -1, -1), None)
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], -1).clamp(0, 1)
+        return [part.cpu().numpy() for part in (boxes, logits, F.normalize(embeddings, dim=-1))]
+
+    @staticmethod
+    def choose(photo: Image.Image, boxes: np.ndarray, logits: np.ndarray, embeddings: np.ndarray) -> Detection:
+        kept = suppress(boxes, logits.max(1))
+        boxes, names = boxes[kept], torch.tensor(logits[kept]).softmax(1).topk(CANDIDATES)
+        shares = color_shares(photo, boxes)
+        colors = torch.tensor(shares).topk(HUES)
+        return {
+            "boxes": boxes,
+            "features": np.concatenate([embeddings[kept] * embeddings.shape[1] ** 0.5, 12 * shares], 1).astype(np.float16),
+            "names": np.array(NAMES)[names.indices],
+            "confidences": names.values.numpy(),
+            "attributes": np.array(COLORS)[colors.indices],
+            "attribute_confidences": colors.values.numpy(),
+        }
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[int]:
+    """Non-maximum suppression: the best `REGIONS` boxes that no better one overlaps."""
+    order, kept = np.argsort(-scores, kind="stable"), list[int]()
+    while len(order) and len(kept) < REGIONS:
+        kept.append(order[0])
+        order = order[1:][iou(boxes[order[:1]], boxes[order[1:]])[0] < OVERLAP]
+    return kept
+
+
+def download_detector(folder: Path) -> Path:
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "*.txt", "*.safetensors"]
+    return Path(snapshot_download(MODELS["owlvit"], local_dir=folder / "owlvit", allow_patterns=patterns))

@@ -1,0 +1,38 @@
+"""What the detector looks for: everyday things, in a model-written list. The generator adds a data set's own names."""
+
+_LISTED = """
+man, woman, boy, girl, child, baby, person, people, lady, player, skier, surfer, skateboarder, snowboarder, batter,
+catcher, umpire, chef, policeman, crowd, spectator, cyclist, driver,
+head, hair, face, eye, ear, nose, mouth, beard, neck, arm, hand, finger, leg, foot, tail, paw, wing, horn, mane, beak,
+shirt, t-shirt, dress shirt, blouse, sweater, sweatshirt, jacket, coat, suit, vest, tank top, jersey, uniform, dress,
+skirt, pants, jeans, shorts, wetsuit, apron, robe, tie, scarf, belt, hat, cap, helmet, glove, sock, shoe, sneakers, boot,
+sandal, glasses, sunglasses, goggles, watch, necklace, bracelet, collar, backpack, bag, purse, suitcase, umbrella,
+dog, cat, horse, cow, sheep, goat, pig, deer, bear, polar bear, elephant, zebra, giraffe, monkey, bird, duck, goose,
+seagull, pigeon, parrot, fish, teddy bear, stuffed animal, doll, toy,
+car, truck, van, suv, taxi, bus, train, train car, motorcycle, scooter, bicycle, airplane, helicopter, boat, sailboat,
+trailer, cart, fire truck, wheel, tire, windshield, headlight, license plate, engine, seat,
+sky, clouds, sun, tree, trees, palm tree, bush, plant, grass, leaves, branch, trunk, flower, flowers, hay, field, hill,
+mountain, forest, rock, rocks, dirt, sand, gravel, snow, water, ocean, wave, river, lake, beach, ground,
+road, street, sidewalk, pavement, crosswalk, parking lot, runway, train tracks, platform, bridge, path, tennis court,
+building, house, tower, church, store, roof, balcony, awning, tent, fence, gate, railing, stairs, pole, post, wire,
+street light, traffic light, sign, street sign, stop sign, banner, flag, logo, letters, number, graffiti, fire hydrant,
+parking meter, bench, trash can, cone, statue, ladder, rope, chain, pipe, net,
+wall, floor, ceiling, door, window, curtain, blinds, carpet, rug, tiles, fireplace, mirror, picture, painting, poster,
+clock, lamp, light, chandelier, ceiling fan, candle, vase, flower pot, outlet, light switch, handle,
+table, dining table, coffee table, side table, desk, chair, office chair, armchair, stool, couch, ottoman, bed, headboard,
+nightstand, dresser, cabinet, cabinets, cupboard, drawer, shelf, bookshelf, tv stand, counter, pillow, blanket, tablecloth,
+refrigerator, oven, stove, microwave, dishwasher, toaster, blender, coffee maker, kettle, radiator, sink, faucet, toilet,
+bathtub, shower, shower curtain, towel, toilet paper, paper towel, toothbrush, soap, hair dryer,
+television, monitor, screen, computer, laptop, keyboard, computer mouse, mouse pad, printer, speaker, phone, cell phone,
+remote control, controller, camera, headphones, microphone, cord,
+book, books, paper, magazine, newspaper, notebook, pen, scissors, box, basket, bucket, container, jar, can, bottle,
+water bottle, wine bottle, cup, mug, glass, wine glass, pitcher, plate, bowl, tray, pot, pan, lid, cutting board, fork,
+knife, spoon, spatula, chopsticks, straw, napkin,
+food, pizza, sandwich, hamburger, hot dog, bread, bun, toast, bagel, fries, pasta, rice, soup, salad, meat, chicken, beef,
+bacon, sausage, pepperoni, shrimp, egg, cheese, sauce, cake, cupcake, donut, cookie, muffin, pie, ice cream, chocolate,
+fruit, apple, banana, bananas, orange, lemon, strawberry, grapes, berries, pineapple, watermelon, vegetables, broccoli,
+carrot, tomato, potato, onion, pepper, lettuce, cucumber, spinach, mushroom, olives, beans, corn, coffee, wine, beer, juice,
+ball, baseball, soccer ball, tennis ball, bat, racket, frisbee, kite, skateboard, surfboard, snowboard, skis, ski pole,
+ramp, saddle, balloon, guitar, piano
+"""
+NAMES = [name.strip() for name in _LISTED.split(",")]
