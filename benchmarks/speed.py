@@ -15,9 +15,9 @@ import torch
 
 import savqa
 from savqa.data.categories import Categories
+from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts
 from savqa.training.answering import Answering
-from savqa.hardware import autocast, choose_device
 from savqa.training.inputs import AlignedInputs, Inputs
 from savqa.training.loop import batches, take_step
 from savqa.training.making import mine_categories

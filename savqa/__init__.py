@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from savqa.data.store import Store
     from savqa.errors import InputError
     from savqa.training.run import Run
+    from savqa.workflows.ask import Asker, ask
     from savqa.workflows.demo import demo
+    from savqa.workflows.download import download
     from savqa.workflows.lab import Lab
     from savqa.workflows.predict import evaluate, predict
     from savqa.workflows.prepare import prepare
@@ -17,12 +19,15 @@ if TYPE_CHECKING:
     from savqa.workflows.train import train
 
 __all__ = [
+    "Asker",
     "Config",
     "InputError",
     "Lab",
     "Run",
     "Store",
+    "ask",
     "demo",
+    "download",
     "evaluate",
     "load_config",
     "predict",
@@ -37,6 +42,7 @@ _HOMES = {
     "InputError": "errors",
     "Store": "data.store",
     "Run": "training.run",
+    "Asker": "workflows.ask",
     "Lab": "workflows.lab",
     "evaluate": "workflows.predict",
 }

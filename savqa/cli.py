@@ -17,13 +17,16 @@ from savqa.results.scores import describe
 
 app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Dataset = Annotated[str, Argument(help="gqa")]
+Dataset = Annotated[str, Argument(help="gqa or vqa2")]
 Store = Annotated[Path, Argument(help="A folder made by `prepare`.")]
 Run = Annotated[Path, Argument(help="A folder made by `train`.")]
 Preset = Annotated[str, Option(help=", ".join(PRESETS))]
 Graphs = Annotated[str | None, Option(help="true or predicted. By default, what the run was trained on.")]
-Workers = Annotated[int, Option(help="More than one trains with Ray Train.")]
+Workers = Annotated[int, Option(help="More than one works on Ray.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Address = Annotated[str | None, Option(help="A running Ray cluster to work on.")]
+Choices = Annotated[Path | None, Option(help="GQA's choices file, for validity and plausibility.")]
+Vectors = Annotated[Path | None, Option(help="A GloVe text file, in place of spaCy's vectors.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -31,7 +34,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 def demo(
     out: Annotated[Path, Option(help="Where the data, runs and report go.")] = Path("savqa-demo"),
     store: Annotated[Path | None, Option(help="Your own store, in place of made-up scenes.")] = None,
-    preset: Annotated[str | None, Option(help="By default: demo, or with --store, default.")] = None,
+    preset: Annotated[str | None, Option(help="By default: demo, or with --store, paper-small.")] = None,
     workers: Annotated[int | None, Option(help="By default two, or one where two do not fit.")] = None,
     device: Device = "auto",
 ) -> None:
@@ -44,18 +47,46 @@ def demo(
 
 
 @app.command()
+def download(
+    what: Annotated[str, Argument(help="gqa, vqa2, glove or models")],
+    folder: Path,
+    photos: Annotated[bool, Option("--photos", help="Also the photos, 20 GB or more.")] = False,
+    features: Annotated[bool, Option("--features", help="Also GQA's object features.")] = False,
+    mirror: Annotated[str | None, Option(help="The address of a folder that holds the same archives.")] = None,
+) -> None:
+    """Fetch and unpack official files. The same command resumes."""
+    savqa.download(what, folder, photos=photos, features=features, mirror=mirror)
+
+
+@app.command()
 def prepare(
     dataset: Dataset,
     folder: Annotated[Path, Argument(help="The folder with the official files.")],
     out: Annotated[Path, Option(help="The store to make.")],
     splits: Annotated[str | None, Option(help="Such as train,val. By default, all that the folder holds.")] = None,
     max_images: Annotated[int | None, Option(help="Keep each split's first N images.")] = None,
-    features: Annotated[list[Path] | None, Option(help="A feature file. By default, the folder's obj36.tsv.")] = None,
-    vectors: Annotated[Path | None, Option(help="A GloVe text file, in place of spaCy's vectors.")] = None,
+    features: Annotated[list[Path] | None, Option(help="A feature file, or a folder of .npz files.")] = None,
+    detector: Annotated[str | None, Option(help="owlvit, a folder that holds it, or none.")] = None,
+    vectors: Vectors = None,
+    workers: Workers = 1,
+    address: Address = None,
+    device: Device = "auto",
 ) -> None:
-    """Turn official files into a store."""
+    """Turn official files into a store. Regions come from a feature file if there is one, else from the photos."""
     names = [name.strip() for name in splits.split(",")] if splits else None
-    savqa.prepare(dataset, folder, out, splits=names, max_images=max_images, features=features or (), vectors=vectors)
+    savqa.prepare(
+        dataset,
+        folder,
+        out,
+        splits=names,
+        max_images=max_images,
+        features=features or (),
+        detector=detector,
+        vectors=vectors,
+        workers=workers,
+        address=address,
+        device=device,
+    )
 
 
 @app.command()
@@ -69,8 +100,9 @@ def train(
     epochs: int | None = None,
     seed: int | None = None,
     init: Annotated[Path | None, Option(help="A finished run whose weights to start from.")] = None,
+    generator: Annotated[Path | None, Option(help="A finished run whose generator labels this store.")] = None,
     workers: Workers = 1,
-    address: Annotated[str | None, Option(help="A running Ray cluster to train on.")] = None,
+    address: Address = None,
     device: Device = "auto",
     track: Annotated[bool, Option(help="Mirror the run to MLflow.")] = True,
 ) -> None:
@@ -89,6 +121,7 @@ def train(
         epochs=epochs,
         seed=seed,
         init=init,
+        generator=generator,
         workers=workers,
         address=address,
         device=device,
@@ -114,24 +147,43 @@ def evaluate(
     run: Run,
     store: Store,
     split: Annotated[str | None, Option(help="By default testdev where the graphs allow, else val.")] = None,
+    choices: Choices = None,
     graphs: Graphs = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a run on a split."""
-    _show(savqa.evaluate(run, store, split, graphs=graphs, device=device), as_json)
+    _show(savqa.evaluate(run, store, split, choices=choices, graphs=graphs, device=device), as_json)
 
 
 @app.command()
 def score(
     dataset: Dataset,
-    questions: Path,
+    questions: Annotated[Path, Argument(help="GQA's questions, or VQA-v2's annotations.")],
     predictions: Path,
-    choices: Annotated[Path | None, Option(help="GQA's choices file, for validity and plausibility.")] = None,
+    choices: Choices = None,
     as_json: Json = False,
 ) -> None:
     """Score a predictions file as the official script does."""
     _show(savqa.score(dataset, questions, predictions, choices=choices), as_json)
+
+
+@app.command()
+def ask(
+    run: Run,
+    photo: Path,
+    question: str,
+    top: Annotated[int, Option(help="How many answers to give.")] = 5,
+    figure: Annotated[Path | None, Option(help="A picture of the boxes, the graph and the attention.")] = None,
+    detector: Annotated[str | None, Option(help="Where the run's detector is, if it has moved.")] = None,
+    vectors: Vectors = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Answer a question about a photo."""
+    found = savqa.ask(run, photo, question, top=top, figure=figure, detector=detector, vectors=vectors, device=device)
+    rows = [{"answer": answer, "probability": probability} for answer, probability in found]
+    print(json.dumps(rows, indent=1) if as_json else "\n".join(f"{p:6.1%}  {answer}" for answer, p in found))
 
 
 @app.command()

@@ -90,6 +90,7 @@ class Config:
     seed: int = bounded(0, below=2**32)
     held_out: float = bounded(0.1, below=1)  # share of training images that chooses checkpoints
     unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
+    answers: int = 3129  # at most, on the answer list; VQA-v2's customary size, and more than GQA has
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where the hardware has it
     model: Model = Model()
     train: Schedule = Schedule()

@@ -1,4 +1,4 @@
-"""GQA's official metrics, with a count for each and a margin for the accuracy."""
+"""The official metrics of GQA and VQA-v2, with a count for each and a margin for the accuracy."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from savqa.normalise import normalise, strip
 
 Choices = Mapping[str, Mapping[str, Sequence[str]]]
 Figure = tuple[float | None, int]  # a value, or None where it is unavailable, and the questions behind it
@@ -27,8 +29,13 @@ class Question:
     groups: Sequence[str] | None = None  # its global group, if it is in one; "" is a group like any other
     steps: int | None = None
     entailed: Sequence[str] | None = None
+    answer_type: str | None = None
+    question_type: str | None = None
+    normalised: bool | None = None  # VQA-v2: whether its answers, and so a prediction, get the official clean-up
 
     def credit(self, prediction: str) -> float:
+        if self.normalised is not None:
+            prediction = normalise(prediction) if self.normalised else strip(prediction)
         return sum(weight for answer, weight in self.answers if answer == prediction)
 
 
@@ -47,44 +54,57 @@ def margin(credits: Sequence[float], images: Sequence[str], samples: int = 2000)
 def score_gqa(
     questions: Sequence[Question], predictions: Mapping[str, str], choices: Choices | None = None
 ) -> dict[str, Any]:
-    """Percentages over the balanced questions, each of which needs an answer and a prediction."""
-    scored = [q for q in questions if q.balanced]
-    credit = {q.id: q.credit(predictions[q.id]) for q in questions if q.answers and q.id in predictions}
-
-    def having(field: str) -> list[Question]:
-        # The few questions that carry a field which most lack are no fair sample.
-        found = [q for q in scored if getattr(q, field) is not None]
-        return found if 2 * len(found) >= len(scored) else []
-
-    def by(subset: list[Question], key: Callable[[Question], Any]) -> dict[str, Figure]:
-        groups = defaultdict(list)
-        for q in subset:
-            groups[key(q)].append(credit[q.id])
-        return {str(name): _mean(groups[name]) for name in sorted(groups)}
-
-    kinds = by(having("structural"), lambda q: "open" if q.structural == "query" else "binary")
+    """Every balanced question must have an answer and a prediction."""
+    sheet = _Sheet(questions, predictions)
+    kinds = sheet.by("structural", lambda kind: "open" if kind == "query" else "binary")
     figures = {
-        "accuracy": _mean([credit[q.id] for q in scored]),
         "binary": kinds.get("binary", UNAVAILABLE),
         "open": kinds.get("open", UNAVAILABLE),
-        "consistency": _consistency(having("entailed"), credit),
-        "validity": _among(having("detailed"), predictions, choices, "valid"),
-        "plausibility": _among(having("detailed"), predictions, choices, "plausible"),
-        "distribution": _distribution(having("groups"), predictions),
+        "consistency": _consistency(sheet.having("entailed"), sheet.credit),
+        "validity": _among(sheet.having("detailed"), predictions, choices, "valid"),
+        "plausibility": _among(sheet.having("detailed"), predictions, choices, "plausible"),
+        "distribution": _distribution(sheet.having("groups"), predictions),
     }
-    tables = {
-        "by_structural": by(having("structural"), lambda q: q.structural),
-        "by_semantic": by(having("semantic"), lambda q: q.semantic),
-        "by_steps": by(having("steps"), lambda q: q.steps),
-        "by_words": by(scored, lambda q: len(q.text.split())),
-    }
+    tables = {f"by_{field}": sheet.by(field) for field in ("structural", "semantic", "steps")}
+    return sheet.report(figures, tables | {"by_words": sheet.by("text", lambda text: len(text.split()))})
 
-    def column(n: int) -> dict[str, Any]:
-        nested = {name: {key: row[n] for key, row in table.items()} or None for name, table in tables.items()}
-        return {name: figure[n] for name, figure in figures.items()} | nested
 
-    spread = margin([credit[q.id] for q in scored], [q.image for q in scored])
-    return {"questions": len(scored), "margin": spread, **column(0), "counts": column(1)}
+def score_vqa2(questions: Sequence[Question], predictions: Mapping[str, str]) -> dict[str, Any]:
+    sheet = _Sheet(questions, predictions)
+    return sheet.report({}, {f"by_{field}": sheet.by(field) for field in ("answer_type", "question_type")})
+
+
+class _Sheet:
+    def __init__(self, questions: Sequence[Question], predictions: Mapping[str, str]) -> None:
+        self.scored, self.predictions = [q for q in questions if q.balanced], predictions
+        self.credit = {q.id: q.credit(predictions[q.id]) for q in questions if q.answers and q.id in predictions}
+
+    def having(self, field: str) -> list[Question]:
+        """The questions with a field, or none where most lack it: those would be no fair sample."""
+        found = [q for q in self.scored if getattr(q, field) is not None]
+        return found if 2 * len(found) >= len(self.scored) else []
+
+    def by(self, field: str, key: Callable[[Any], Any] = lambda value: value) -> dict[str, Figure]:
+        groups = defaultdict(list)
+        for q in self.having(field):
+            groups[key(getattr(q, field))].append(self.credit[q.id])
+        return {str(name): _mean(groups[name]) for name in sorted(groups)}
+
+    def report(self, figures: dict[str, Figure], tables: dict[str, dict[str, Figure]]) -> dict[str, Any]:
+        credits = [self.credit[q.id] for q in self.scored]
+
+        def column(n: int) -> dict[str, Any]:
+            nested = {name: {key: row[n] for key, row in table.items()} or None for name, table in tables.items()}
+            return {name: figure[n] for name, figure in ({"accuracy": _mean(credits)} | figures).items()} | nested
+
+        tidy = (q.credit(self.predictions[q.id].strip().removesuffix(".").lower()) for q in self.scored)
+        return {
+            "questions": len(credits),
+            "margin": margin(credits, [q.image for q in self.scored]),
+            **column(0),
+            "near_misses": sum(better > credit for better, credit in zip(tidy, credits, strict=True)),
+            "counts": column(1),
+        }
 
 
 def _mean(values: Sequence[float]) -> Figure:

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -15,6 +16,12 @@ def private_environment():
         for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS", "SAVQA_STAGES"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture
+def caplog(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("savqa"), "propagate", True)
+    return caplog
 
 
 @pytest.fixture(scope="session")

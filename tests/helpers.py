@@ -1,4 +1,5 @@
 import json
+import shutil
 from contextlib import contextmanager
 
 import torch
@@ -30,3 +31,26 @@ def train(store, out, **options):
 def state(folder):
     """Weights and Adam's moments. The moments show a wrongly scaled gradient, which Adam's step would hide."""
     return load_file(folder / "checkpoint.safetensors")
+
+
+def as_vqa2(source, folder):
+    """A folder in GQA's layout rewritten in VQA-v2's, without scene graphs. Nine of ten people give GQA's answer."""
+    folder.mkdir()
+    number = {}
+    with (source / "obj36.tsv").open() as rows, (folder / "val2014_obj36.tsv").open("w") as out:
+        for n, row in enumerate(rows):
+            image, rest = row.split("\t", 1)
+            number[image] = n
+            out.write(f"COCO_val2014_{n:012}\t{rest}")
+    for name in ("objects_vocab.txt", "attributes_vocab.txt"):
+        shutil.copy(source / name, folder)
+    for split in ("train", "val"):
+        questions, annotations = [], []
+        for n, q in enumerate(json.loads((source / f"{split}_balanced_questions.json").read_text()).values()):
+            ids = {"question_id": n, "image_id": number[q["imageId"]]}
+            questions.append(ids | {"question": q["question"]})
+            kind, answers = "yes/no" if q["answer"] in ("yes", "no") else "other", [q["answer"]] * 9 + ["The"]
+            annotations.append(ids | {"answer_type": kind, "answers": [{"answer": answer} for answer in answers]})
+        (folder / f"v2_OpenEnded_mscoco_{split}2014_questions.json").write_text(json.dumps({"questions": questions}))
+        (folder / f"v2_mscoco_{split}2014_annotations.json").write_text(json.dumps({"annotations": annotations}))
+    return folder

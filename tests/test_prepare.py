@@ -110,8 +110,8 @@ def change(key, **fields):
             "the limit is 500",
         ),
         ("obj36.tsv", cut, "row 115"),
-        ("obj36.tsv", lambda path: path.write_text("1\t2\t3\n"), "row 1.*3 columns"),
-        ("obj36.tsv", lambda path: path.write_text(""), "No image id"),
+        ("obj36.tsv", lambda path: path.write_text("1\t2\t3\t4\n"), "row 1.*4 columns"),
+        ("obj36.tsv", lambda path: path.write_text(""), "is empty"),
         ("objects_vocab.txt", lambda path: path.unlink(), "beside the feature file"),
     ],
 )

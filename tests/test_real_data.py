@@ -7,13 +7,28 @@ import pytest
 from helpers import editing, train
 
 import savqa
+from savqa.data.photos import bare_id
+from savqa.data.regions.files import open_features
+from savqa.data.words import Vocabulary
 
 
-def test_score_reproduces_the_official_script(real):
+@pytest.mark.parametrize(("dataset", "answers"), [("gqa", "questions"), ("vqa2", "annotations")])
+def test_score_reproduces_the_official_script(real, dataset, answers):
     folder = real / "scoring"
-    expected = json.loads((folder / "expected.json").read_text())["gqa"]
-    found = savqa.score("gqa", folder / "gqa_questions.json", folder / "gqa_predictions.json")
+    expected = json.loads((folder / "expected.json").read_text())[dataset]
+    found = savqa.score(dataset, folder / f"{dataset}_{answers}.json", folder / f"{dataset}_predictions.json")
     assert {key: found[key] for key in expected} == expected
+
+
+def test_scene_graph_benchmarks_output_is_read(real):
+    folder = real / "generator-output"
+    images = [bare_id(name) for name in json.loads((folder / "custom_data_info.json").read_text())["idx_to_files"]]
+    graphs = dict(open_features([folder / "custom_prediction.json"], Vocabulary(), {}).read(images))
+    assert len(graphs) == 9
+    first = graphs[images[0]]
+    assert first.words[first.names[0, 0]] == "girl"
+    assert first.boxes[0].tolist() == pytest.approx([237.25 / 800, 0, 1, 591 / 600], abs=0.01)
+    assert 0 < first.edges[:, ::2].max() < len(first.boxes)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ ASKS = [  # in order; each gives the category asked for
     re.compile(r"^how(?: is|'s) the (weather)"),
 ]
 KINDS = ("color", "material", "shape", "size", "weather")  # the categories whose members are attributes
+SHARPNESS, RIDGE = 3, 0.3
 LEAST = 3  # different members, for any other category to count
 
 
@@ -81,16 +83,24 @@ class Categories:
         seen = seen[form[: len(lexicon.words)]]
         return answered[:-1], seen, self._likeness(lexicon) if self.members else seen
 
-    def _likeness(self, lexicon: Lexicon, sharpness: float = 3, ridge: float = 0.3) -> np.ndarray:
+    def _likeness(self, lexicon: Lexicon) -> np.ndarray:
         """Kernel ridge regression from word vectors. A member is scored without itself, as an unseen word would be."""
+        weights, without_itself = self._regression
+        likeness, rows = self._kernel(lexicon) @ weights, lexicon.rows(self.lexicon.words)
+        likeness[rows[rows >= 0]] = without_itself[rows >= 0]
+        return likeness.clip(0, 1).astype(np.float32)
+
+    @cached_property
+    def _regression(self) -> tuple[np.ndarray, np.ndarray]:
+        truth = np.array([[word in found for found in self.members.values()] for word in self.lexicon.words], float)
+        inverse = np.linalg.inv(self._kernel(self.lexicon) + RIDGE * np.eye(len(truth)))
+        weights = inverse @ truth
+        return weights, truth - weights / inverse.diagonal()[:, None]
+
+    def _kernel(self, lexicon: Lexicon) -> np.ndarray:
         centre = self.lexicon.vectors.mean(0)
         known, asked = (unit(one.vectors.astype(np.float64) - centre) for one in (self.lexicon, lexicon))
-        truth = np.array([[word in found for found in self.members.values()] for word in self.lexicon.words], float)
-        inverse = np.linalg.inv(np.exp(sharpness * (known @ known.T - 1)) + ridge * np.eye(len(known)))
-        weights = inverse @ truth
-        likeness, rows = np.exp(sharpness * (asked @ known.T - 1)) @ weights, lexicon.rows(self.lexicon.words)
-        likeness[rows[rows >= 0]] = (truth - weights / inverse.diagonal()[:, None])[rows >= 0]
-        return likeness.clip(0, 1).astype(np.float32)
+        return np.exp(SHARPNESS * (asked @ known.T - 1))
 
     def save(self, folder: Path) -> None:
         write_json(folder / "categories.json", {"members": self.members, "frequency": self.frequency})

@@ -5,13 +5,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from savqa.data import entries
+from savqa.data.entries import as_id, as_list, as_question, as_text
 from savqa.data.scene import MAX_OBJECTS, SceneGraph
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
 from savqa.files import PathLike, read_json
 from savqa.metrics import Choices, Question
 
-SPLITS = ("train", "val", "testdev", "test", "challenge")
+QUESTION_FILES = {
+    **{split: f"{split}_balanced_questions.json" for split in ("train", "val", "testdev", "test", "challenge")},
+    "submission": "submission_all_questions.json",
+}
+SUBMISSION = "submission", 4_200_000  # the split that the server wants, and about how many questions it has
 FOLDERS = (".", "questions", "questions1.2", "sceneGraphs")  # where the official archives get unpacked
 MADE_UP = "MADE_UP.txt"  # marks a folder that the demo drew
 T = TypeVar("T")
@@ -19,11 +25,6 @@ T = TypeVar("T")
 
 def find(folder: Path, name: str) -> Path | None:
     return next((path for inner in FOLDERS if (path := folder / inner / name).is_file()), None)
-
-
-def feature_files(folder: Path) -> list[Path]:
-    """obj36.tsv, or LXMERT's vg_gqa_obj36.tsv and gqa_testdev_obj36.tsv, but not the ._ twins that macOS leaves."""
-    return sorted(path for path in folder.glob("*obj36.tsv") if not path.name.startswith("."))
 
 
 def read_questions(path: PathLike) -> list[Question]:
@@ -44,19 +45,7 @@ def read_choices(path: PathLike) -> Choices:
 
 
 def read_predictions(path: PathLike) -> dict[str, str]:
-    entries = read_json(path)
-    layout = 'GQA predictions are a list of {"questionId": ..., "prediction": "..."}'
-    if not isinstance(entries, list):
-        raise InputError(f"{path} holds no list. {layout}.")
-    predictions: dict[str, str] = {}
-    for n, entry in enumerate(entries, 1):
-        try:
-            key, prediction = _id(entry["questionId"]), _text(entry["prediction"])
-        except (KeyError, TypeError):
-            raise InputError(f"{path}, entry {n}, is {str(entry)[:80]}. {layout}.") from None
-        if predictions.setdefault(key, prediction) != prediction:
-            raise InputError(f"{path} has two different predictions for question {key}. Keep one.")
-    return predictions
+    return entries.read_predictions(path, "questionId", "prediction")
 
 
 def submission(predictions: dict[str, str]) -> list[dict[str, str]]:
@@ -64,58 +53,34 @@ def submission(predictions: dict[str, str]) -> list[dict[str, str]]:
 
 
 def _entries(path: PathLike, noun: str, parse: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
-    entries = read_json(path)
-    if not isinstance(entries, dict):
+    content = read_json(path)
+    if not isinstance(content, dict):
         raise InputError(f"{path} is not in GQA's layout: a JSON object keyed by {noun} id.")
-    for key, entry in entries.items():
-        try:
-            yield key, parse(key, entry)
-        except KeyError as error:
-            raise InputError(f"{path}, {noun} {key}: the field {error} is missing.") from None
-        except (TypeError, AttributeError, ValueError) as error:
-            raise InputError(f"{path}, {noun} {key}, is not in GQA's layout: {error}.") from None
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"expected text, found {str(value)[:80]}")
-    return value
+    return entries.parse_all(path, "GQA", noun, content.items(), parse)
 
 
 def _label(value: Any) -> str:
-    if not _text(value).strip():
+    if not as_text(value).strip():
         raise ValueError("a label is empty")
     return " ".join(value.split())
 
 
-def _id(value: Any) -> str:
-    return str(value) if type(value) is int else _text(value)
-
-
-def _list(value: Any) -> list[Any]:
-    if not isinstance(value, list | None):
-        raise TypeError(f"expected a list, found {str(value)[:80]}")
-    return value or []
-
-
 def _question(key: str, entry: dict[str, Any]) -> Question:
     types, groups, answer = entry.get("types") or {}, entry.get("groups"), entry.get("answer")
-    if not _text(entry["question"]).strip():
-        raise ValueError("the question is empty")
     if entry.get("isBalanced", True) not in (True, False):
         raise ValueError(f"isBalanced is {entry['isBalanced']!r}, not true or false")
     return Question(
         id=key,
-        image=_id(entry["imageId"]),
-        text=entry["question"],
-        answers=() if answer is None else ((_id(answer), 1.0),),
+        image=as_id(entry["imageId"]),
+        text=as_question(entry["question"]),
+        answers=() if answer is None else ((as_id(answer), 1.0),),
         balanced=bool(entry.get("isBalanced", True)),
         structural=types.get("structural"),
         semantic=types.get("semantic"),
         detailed=types.get("detailed"),
         groups=[group for group in [groups.get("global")] if group is not None] if groups else None,
         steps=_steps(entry["semantic"]) if entry.get("semantic") else None,
-        entailed=[_id(other) for other in _list(entry["entailed"])] if "entailed" in entry else None,
+        entailed=[as_id(other) for other in as_list(entry["entailed"])] if "entailed" in entry else None,
     )
 
 
@@ -142,10 +107,10 @@ def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
         corners = (x / width, y / height, (x + max(w, 0)) / width, (y + max(h, 0)) / height)
         boxes.append([min(max(value, 0), 1) for value in corners])
         names.append(vocabulary[_label(item["name"])])
-        attributes += [(n, vocabulary[_label(attribute)]) for attribute in _list(item.get("attributes"))]
-        for relation in _list(item.get("relations")):
+        attributes += [(n, vocabulary[_label(attribute)]) for attribute in as_list(item.get("attributes"))]
+        for relation in as_list(item.get("relations")):
             # The official graphs hold edges to objects that they do not.
-            if (target := place.get(_id(relation["object"]))) is not None:
+            if (target := place.get(as_id(relation["object"]))) is not None:
                 edges.append((n, vocabulary[_label(relation["name"])], target))
     context = [vocabulary[_label(entry[field])] for field in ("location", "weather") if entry.get(field)]
     return SceneGraph.annotated(

@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from savqa.data.words import Vocabulary
+
 Rows = Sequence[Any] | np.ndarray
+SIDES = ("to the left of", "to the right of")
+BOX_PREDICATES = (*SIDES, "on", "above", "below")  # that boxes alone suggest
 MAX_OBJECTS = 500  # or regions, an image; GQA's largest graphs have about a quarter of that
 
 
@@ -60,6 +64,16 @@ class SceneGraph:
             context=self.context[:0],
         )
 
+    def renumbered(self, vocabulary: Vocabulary) -> "SceneGraph":
+        """The same graph in another list of words, which gains those that it lacks."""
+        labels = [self.names.copy(), self.attributes.copy(), self.edges.copy(), self.context.copy()]
+        for ids in (labels[0], labels[1][:, 1], labels[2][:, 1], labels[3]):
+            ids.flat = [vocabulary[self.words[n]] for n in ids.ravel().tolist()]
+        names, attributes, edges, context = labels
+        return dataclasses.replace(
+            self, names=names, attributes=attributes, edges=edges, context=context, words=vocabulary.words
+        )
+
     def name(self, n: int) -> str:
         return self.words[self.names[n, 0]]
 
@@ -96,3 +110,12 @@ def match(boxes: np.ndarray, true_boxes: np.ndarray, threshold: float = 0.5) -> 
         return np.full(len(boxes), -1)
     overlap = iou(boxes, true_boxes)
     return np.where(overlap.max(1) >= threshold, overlap.argmax(1), -1)
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, count: int, overlap: float) -> list[int]:
+    """Non-maximum suppression: the best `count` boxes whose IoU with every better one is below `overlap`."""
+    order, kept = np.argsort(-scores, kind="stable"), list[int]()
+    while len(order) and len(kept) < count:
+        kept.append(int(order[0]))
+        order = order[1:][iou(boxes[order[:1]], boxes[order[1:]])[0] < overlap]
+    return kept

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from savqa.data.photos import bare_id, find_photos
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.table import Records, Table, write_table
 from savqa.data.words import Lexicon, Vocabulary
@@ -52,7 +53,7 @@ class Split:
         return np.diff(self.answers.offsets) > 0
 
     def answers_to(self, row: int) -> list[tuple[str, float]]:
-        return [(self.words[a], float(w)) for a, w in zip(self.answers[row], self.weights[row], strict=True)]
+        return [(self.words[a], round(float(w), 6)) for a, w in zip(self.answers[row], self.weights[row], strict=True)]
 
     def question(self, row: int) -> Question:
         details = json.loads(self.table.columns["details"][row].tobytes())
@@ -77,7 +78,7 @@ class Store:
     def splits(self) -> list[str]:
         return list(self.manifest["splits"])
 
-    @property
+    @cached_property
     def feature_width(self) -> int:
         return self.regions.table.columns["features"].values.shape[1] if self.regions else 0
 
@@ -95,8 +96,11 @@ class Store:
 
     def photo(self, image: str) -> Path | None:
         """Photos stay where they were; only figures use them."""
-        path = Path(self.manifest["photos"]) / f"{image}.jpg"
-        return path if path.is_file() else None
+        return self._photos.get(bare_id(image))
+
+    @cached_property
+    def _photos(self) -> dict[str, Path]:
+        return find_photos(Path(self.manifest["source"]))
 
 
 def write_questions(

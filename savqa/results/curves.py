@@ -31,8 +31,10 @@ def training_curves(rows: Sequence[Mapping[str, float]]) -> Figure:
 
 @styled
 def accuracy_by_type(scores: Mapping[str, Any]) -> Figure:
-    """By structural type, or by length where the questions carry no types."""
-    table = "by_structural" if scores["by_structural"] else "by_words"
+    """By structural or answer type, or by length where the questions carry no types."""
+    table = next((name for name in ("by_structural", "by_answer_type", "by_words") if scores.get(name)), "")
+    if not table:
+        return against_baselines({"this run": scores})
     figure, [ax] = panels(1, 1, 8, 1.2 + 0.3 * len(scores[table]))
     unit = " words" * (table == "by_words")
     _bars(

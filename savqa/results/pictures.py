@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, shorten
 from typing import Any
 
 import networkx as nx
@@ -13,7 +13,8 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from savqa.data.scene import SceneGraph
+from savqa.data.photos import open_photo
+from savqa.data.scene import SIDES, SceneGraph, suppress
 from savqa.data.store import Store
 from savqa.graphs.masks import Masks
 from savqa.results.style import PALETTE, panels, styled
@@ -104,9 +105,57 @@ def attention(maps: Sequence[AttentionMap], top: int = 3, most: int = 12) -> Fig
     return figure
 
 
+@styled
+def explanation(found: AttentionMap, scene: SceneGraph, ranking: Sequence[tuple[str, float]], most: int = 6) -> Figure:
+    """One answer: the objects that drew the most attention, on the photo and as a graph, and the words that paid it."""
+    figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
+    order = suppress(found.boxes, found.weights.sum(1), most, 0.6)  # Detectors find one thing several times.
+    labels = [found.labels[n] for n in order]
+    _photo(photo, found.photo, found.boxes[order], labels)
+    photo.set_title(fill(shorten(found.question, 160), 55))
+    _scene(graph, scene, order, labels)
+    if order:
+        figure.colorbar(_matrix(weights, found.weights[order], labels, found.words, "magma", aspect="auto"))
+    weights.set_title("Attention of each word, last block")
+    bars = answers.barh(*zip(*ranking[:10], strict=True), color=PALETTE[0])
+    answers.bar_label(bars, fmt="%.2f", padding=3, fontsize=9)
+    answers.set(title="Answers", xlabel="probability", xlim=(0, 1.1))
+    answers.invert_yaxis()
+    return figure
+
+
+def _scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str]) -> None:
+    """Some objects in a ring, each with its two likeliest attributes, and the likeliest edges among them."""
+    turns = np.linspace(0, 2 * np.pi, len(objects), endpoint=False)
+    places, drawn = dict(zip(objects, np.stack([np.sin(turns), np.cos(turns)], 1), strict=True)), set[frozenset[int]]()
+    sided = [scene.words[predicate] in SIDES for predicate in scene.edges[:, 1]]
+    for a, predicate, b in scene.edges[np.argsort(sided - 2 * scene.edge_confidences, kind="stable")].tolist():
+        if a != b and {a, b} <= places.keys() and {a, b} not in drawn and len(drawn) <= len(objects):
+            drawn.add(frozenset((a, b)))
+            ax.annotate(
+                "", places[b], places[a], arrowprops={"arrowstyle": "-|>", "color": "0.6", "shrinkA": 26, "shrinkB": 26}
+            )
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            ax.text(
+                *(0.58 * places[a] + 0.42 * places[b]),
+                scene.words[predicate],
+                ha="center",
+                va="center",
+                fontsize=7,
+                bbox=box,
+            )
+    likeliest = scene.attributes[np.argsort(-scene.attribute_confidences, kind="stable")]
+    for n, label, color in zip(objects, labels, PALETTE, strict=False):
+        about = [scene.words[attribute] for owner, attribute in likeliest if owner == n][:2]
+        style = {"boxstyle": "round", "facecolor": "white", "edgecolor": color, "linewidth": 2}
+        ax.text(*places[n], f"{label}\n{', '.join(about)}".strip(), ha="center", va="center", fontsize=8, bbox=style)
+    ax.set(title=f"Scene graph: {len(objects)} of {len(scene.boxes)} objects", xlim=(-1.3, 1.3), ylim=(-1.25, 1.25))
+    ax.axis("off")
+
+
 def _photo(ax: Axes, path: Path | None, boxes: np.ndarray, labels: Sequence[str]) -> None:
     """Boxes on their photo, or on a blank where the data came without photos."""
-    photo = Image.open(path).convert("RGB") if path else Image.new("RGB", (400, 300), "whitesmoke")
+    photo = open_photo(path) if path else Image.new("RGB", (400, 300), "whitesmoke")
     ax.imshow(photo, extent=(0, 1, 1, 0), aspect=photo.height / photo.width)
     taken: list[tuple[float, float]] = []
     for (left, top, right, bottom), label, color in zip(boxes, labels, PALETTE, strict=False):

@@ -3,7 +3,7 @@
 from typing import Any
 
 FIGURES = ("binary", "open", "consistency", "validity", "plausibility", "distribution")
-TABLES = ("by_structural", "by_semantic", "by_steps")
+TABLES = ("by_structural", "by_semantic", "by_steps", "by_answer_type")
 
 
 def headline(scores: dict[str, Any]) -> str:
@@ -21,15 +21,20 @@ def headline(scores: dict[str, Any]) -> str:
 
 def describe(scores: dict[str, Any]) -> str:
     """The headline, then each sub-score with its own count."""
-    rows = [(name, scores[name], scores["counts"][name]) for name in FIGURES]
-    for group in TABLES:
-        name, counts = group.removeprefix("by_"), scores["counts"][group]
+    rows = [(name, scores[name], scores["counts"][name]) for name in FIGURES if name in scores]
+    for group in filter(scores.__contains__, TABLES):
+        name, counts = group.removeprefix("by_").replace("_", " "), scores["counts"][group]
         rows += [(f"{name}: {key}", value, counts[key]) for key, value in (scores[group] or {}).items()] or [
             (name, None, 0)
         ]
     lines = [f"  {name:<22}{value:>7.2f}  {count:>9,} questions" for name, value, count in rows if value is not None]
     if missing := [name for name, value, _ in rows if value is None]:
         lines.append(f"  Unavailable from these files: {', '.join(missing)}.")
+    if scores["near_misses"]:
+        lines.append(
+            f"  {scores['near_misses']:,} predictions miss only by case, spaces or a final period. They count as wrong "
+            "here, as they would on the server."
+        )
     return "\n".join([headline(scores), *lines])
 
 

@@ -26,7 +26,7 @@ class Answering(Task):
         self.inputs, self.init, self.config, self.schedule = inputs, init, inputs.config, inputs.config.train
         self.terms = head_names(self.config.model)
         self.training, self.held_out = divide(inputs.store, self.config)
-        self.answers = answer_list(inputs.split, self.training)
+        self.answers = answer_list(inputs.split, self.training, self.config)
         self.column = {answer: n for n, answer in enumerate(self.answers)}
 
     def model(self) -> nn.Module:

@@ -6,7 +6,6 @@ import torch
 from savqa.config import Config
 from savqa.data.scene import Regions, SceneGraph, match
 from savqa.data.store import Store, is_held_out
-from savqa.errors import InputError
 from savqa.models.generator import SceneGraphGenerator, edge_loss, label_loss
 from savqa.models.layers import Loss
 from savqa.training.labelling import Labelling, Labels, pairs
@@ -14,14 +13,14 @@ from savqa.training.loop import Tally, Task, add
 
 
 def annotated_images(store: Store, config: Config) -> tuple[list[str], list[str]]:
-    """The training split's images that have both a graph and regions: those to train on, and those held out."""
+    """The training split's images that have both a graph and regions: those to train on, and those held out.
+
+    There are none where they are too few to train on, or where the regions have no features.
+    """
     images = [image for image in store.split("train").graphs if image in store.regions]
     training = [image for image in images if not is_held_out(image, config.held_out)]
-    if len(training) < config.generator.folds:
-        raise InputError(
-            f"Predicting graphs takes at least {config.generator.folds} training images with both regions and a scene "
-            f"graph, and {store.path} has {len(training)}. Prepare it again with train_sceneGraphs.json."
-        )
+    if len(training) < config.generator.folds or not store.feature_width:
+        return [], []
     return training, [image for image in images if is_held_out(image, config.held_out)]
 
 

@@ -1,7 +1,6 @@
 """What the model is shown of a split, and which questions it can be shown."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -139,8 +138,10 @@ def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(usable & ~held), np.flatnonzero(usable & held)
 
 
-def answer_list(split: Split, rows: np.ndarray) -> list[str]:
+def answer_list(split: Split, rows: np.ndarray, config: Config) -> list[str]:
     """The answers to `rows`, the most frequent first."""
     owners = np.repeat(np.arange(len(split)), np.diff(split.answers.offsets))
-    counts = Counter(split.answers.values[np.isin(owners, rows)].tolist())
-    return [split.words[n] for n in sorted(counts, key=lambda n: (-counts[n], split.words[n]))]
+    mine = np.isin(owners, rows)
+    earned = np.bincount(split.answers.values[mine], split.weights.values[mine])
+    ranked = sorted(np.flatnonzero(earned).tolist(), key=lambda n: (-earned[n], split.words[n]))
+    return [split.words[n] for n in ranked if split.words[n]][: config.answers]  # VQA-v2's clean-up can leave nothing.

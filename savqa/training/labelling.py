@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from savqa.config import Config
-from savqa.data.scene import Regions, SceneGraph
+from savqa.config import Config, Generator
+from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph, iou
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.files import read_json, write_json
@@ -69,9 +69,9 @@ class Labelling:
             return np.concatenate([getattr(regions, field) for regions in images])
 
         def detected(kind: str, confidences: np.ndarray) -> np.ndarray:
-            dense = np.zeros((len(confidences), len(self.word[kind])), np.float32)
+            dense = np.zeros((len(confidences), len(self.word[kind]) + 1), np.float32)
             np.put_along_axis(dense, self.row[kind][joined(kind)], confidences, 1)
-            return dense
+            return dense[:, :-1]  # That column took the labels that the generator has never met.
 
         starts = np.cumsum([0] + [len(regions.boxes) for regions in images])
         arrays = (
@@ -113,6 +113,44 @@ class Labelling:
             np.zeros(0, np.int32),
             self.lexicon.words,
         )
+
+
+def plain_graph(regions: Regions, lexicon: Lexicon, config: Generator) -> SceneGraph:
+    """The graph that needs no generator: the detector's labels, with its own edges or those that the boxes suggest."""
+    edges, sure = regions.edges, regions.edge_confidences
+    if regions.features.shape[1]:  # Only a ready-made graph has no features.
+        edges, sure = _box_edges(regions.boxes)
+        edges[:, 1] = lexicon.ids(BOX_PREDICATES)[edges[:, 1]]
+    owners = np.arange(len(regions.boxes), dtype=np.int32).repeat(regions.attributes.shape[1])
+    attributes, given = np.stack([owners, regions.attributes.ravel()], 1), regions.attribute_confidences.ravel()
+
+    def best(confidences: np.ndarray, count: int) -> np.ndarray:
+        return np.sort(np.argsort(-confidences, kind="stable")[: min(count, np.count_nonzero(confidences))])
+
+    kept, linked, k = best(given, config.attributes), best(sure, config.edges), config.candidates
+    names, confidences, none = regions.names[:, :k], regions.confidences[:, :k], np.zeros(0, np.int32)
+    return SceneGraph(
+        regions.boxes,
+        names,
+        confidences,
+        attributes[kept],
+        edges[linked],
+        given[kept],
+        sure[linked],
+        none,
+        lexicon.words,
+    )
+
+
+def _box_edges(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An edge for each pair, with a place in `BOX_PREDICATES`, the more confident the nearer the two are."""
+    a, b = pairs(len(boxes)).T
+    x, y = ((boxes[b, :2] + boxes[b, 2:] - boxes[a, :2] - boxes[a, 2:]) / 2).T
+    area, overlap = (boxes[:, 2:] - boxes[:, :2]).prod(1), iou(boxes, boxes)[a, b]
+    inside = (overlap * (area[a] + area[b]) / (1 + overlap) > 0.8 * area[a]) & (area[b] > 2 * area[a])
+    predicate = np.where(inside, 2, np.where(np.abs(x) > np.abs(y), x < 0, 3 + (y < 0)))
+    sure = np.where(inside, 0.5, 0.5 * (overlap < 0.3)) * np.exp(-np.hypot(x, y))
+    return np.stack([a, predicate, b], 1).astype(np.int32), sure.astype(np.float32)
 
 
 def pairs(regions: int) -> np.ndarray:

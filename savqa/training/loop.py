@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from savqa.config import Config, Schedule
 from savqa.errors import InputError
+from savqa.hardware import autocast
 from savqa.models.layers import Loss
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
-from savqa.hardware import autocast
 from savqa.training.optimiser import make_optimiser
 from savqa.training.team import Team
 

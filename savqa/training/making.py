@@ -33,7 +33,7 @@ WORDS = ["data/categories.py", "data/english.py", "training/making.py"]
 def answered(split: Split, rows: np.ndarray) -> Iterator[Answered]:
     for q in map(split.question, rows):
         if category := asked_for(q.text):
-            yield from ((q.image, category, answer) for answer, _ in q.answers)
+            yield from ((q.image, category, answer) for answer, credit in q.answers if credit > 0.8)
 
 
 def mine_categories(store: Store, config: Config, inherited: Path | None) -> Path:

@@ -38,6 +38,7 @@ class Run:
         config: Config,
         parts: Parts,
         parent: "Run | None",
+        donor: "Run | None",
         answers: list[str],
         images: dict[str, list[str]],
     ) -> "Run":
@@ -48,6 +49,9 @@ class Run:
                 "finished": False,
                 "store": {key: store.manifest[key] for key in ("name", "dataset", "made_up", "fingerprint")},
                 "signatures": store.manifest["signatures"],
+                "feature_width": store.feature_width,
+                "detector": store.manifest["detector"],
+                "generator": donor.identity if donor else None,
                 "questions": len(divide(store, config)[0]),
                 "parts": parts.record(),
                 "init": parent.identity if parent else None,
@@ -84,12 +88,22 @@ class Run:
     def identity(self) -> dict[str, str]:
         return {"name": self.path.name, "weights": file_digest(self.path / WEIGHTS)}
 
+    @cached_property
+    def categories(self) -> Categories:
+        return Categories.load(self.path / "categories")
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether the answering model needs regions beside a graph."""
+        model = self.config.model
+        fused = "aligned" in model.streams and model.regions and self.config.graphs == "predicted"
+        return "visual" in model.streams or bool(fused and self.manifest["feature_width"])
+
     def inputs(self, store: Store, split: str, config: Config, parts: Parts, predicted: Path | None) -> Inputs:
         """A split as this run's model takes it."""
         if "aligned" not in config.model.streams:
             return Inputs(store, split, config, parts, predicted)
-        categories = Categories.load(self.path / "categories")
-        return AlignedInputs(store, split, config, parts, predicted, categories=categories, answers=self.answers)
+        return AlignedInputs(store, split, config, parts, predicted, categories=self.categories, answers=self.answers)
 
     def curves(self, stage: str = "") -> list[dict[str, float]]:
         return read_rows(self.path / stage / METRICS)
@@ -105,7 +119,9 @@ class Run:
                 yield from _numbers(f"{prefix}kept", read_json(self.path / stage / "scores.json"), step)
             elif not stage and (scores := self.scores):
                 yield from _numbers(
-                    scores["split"], {k: v for k, v in scores.items() if k not in ("counts", "by_words")}, step
+                    scores["split"],
+                    {k: v for k, v in scores.items() if k not in ("counts", "by_words", "by_question_type")},
+                    step,
                 )
 
     def update(self, **changes: Any) -> None:
@@ -140,10 +156,13 @@ class Run:
                     f"{self.path} was not trained with this source of {given[name]['name']} as its {name}."
                 )
 
-    def check_resumable(self, store: Store, config: Config, parts: Parts, parent: "Run | None") -> None:
-        remedy, init = "Give another --out.", self.manifest["init"]
-        if (init and init["weights"]) != (parent and parent.identity["weights"]):
-            raise InputError(f"{self.path} started from {init['name'] if init else 'no --init'}. {remedy}")
+    def check_resumable(
+        self, store: Store, config: Config, parts: Parts, parent: "Run | None", donor: "Run | None"
+    ) -> None:
+        remedy = "Give another --out."
+        for option, given in (("init", parent), ("generator", donor)):
+            if ((had := self.manifest[option]) and had["weights"]) != (given and given.identity["weights"]):
+                raise InputError(f"{self.path} started from {had['name'] if had else 'no run'} as --{option}. {remedy}")
         if store.manifest["fingerprint"] != self.manifest["store"]["fingerprint"]:
             raise InputError(f"{self.path} was trained on another store than {store.path}. {remedy}")
         old = self.config.flat()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from savqa.config import Config
-from savqa.data.scene import SceneGraph, match
+from savqa.data.scene import Regions, SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
@@ -18,21 +18,21 @@ from savqa.training.loop import Tally, Task
 
 
 class Weighing:
-    """SNS at work on a stage of predicted graphs. `names` are their generator's."""
+    """SNS at work on predicted graphs. `names` are their generator's, and `lexicon` their own."""
 
-    def __init__(self, store: Store, config: Config, names: Lexicon, predicted: Path) -> None:
-        self.store, self.config, self.names = store, config, names
-        lexicon, self.graphs = open_graphs(predicted)
-        self.row = names.rows(lexicon.words)
+    def __init__(self, store: Store, config: Config, names: Lexicon, lexicon: Lexicon) -> None:
+        self.store, self.config, self.names, self.row = store, config, names, names.rows(lexicon.words)
 
     def model(self) -> SuperNodeSelection:
         return SuperNodeSelection(self.config.sns, torch.tensor(self.names.vectors), self.store.feature_width)
 
     @torch.no_grad()
-    def weights(self, model: SuperNodeSelection, image: str, device: torch.device) -> np.ndarray:
+    def weights(
+        self, model: SuperNodeSelection, scene: SceneGraph, regions: Regions, device: torch.device
+    ) -> np.ndarray:
         """[region, K]"""
-        candidates = torch.as_tensor(self.row[self.graphs[image].names], device=device)
-        features = torch.tensor(self.store.regions[image].features, device=device).float()
+        candidates = torch.as_tensor(self.row[scene.names], device=device)
+        features = torch.tensor(regions.features, device=device).float()
         return supernode(*model(candidates, features))[0].cpu().numpy()
 
 
@@ -40,7 +40,8 @@ class Selecting(Task):
     terms = ("mil", "contrastive", "distance")
 
     def __init__(self, store: Store, config: Config, names: Lexicon, predicted: Path) -> None:
-        self.config, self.schedule, self.weighing = config, config.sns.train, Weighing(store, config, names, predicted)
+        lexicon, self.graphs = open_graphs(predicted)
+        self.config, self.schedule, self.weighing = config, config.sns.train, Weighing(store, config, names, lexicon)
         training, held_out = annotated_images(store, config)
         self.images = training + held_out
         self.training, self.held_out = np.split(np.arange(len(self.images)), [len(training)])
@@ -67,7 +68,8 @@ class Selecting(Task):
         chosen, named = [], []
         for n in examples:
             matched, candidates, truth = self._matched(n)
-            chosen.append(self.weighing.weights(model, self.images[n], device)[matched].argmax(1))
+            scene, regions = self.graphs[self.images[n]], self.weighing.store.regions[self.images[n]]
+            chosen.append(self.weighing.weights(model, scene, regions, device)[matched].argmax(1))
             named.append(candidates == truth)
         right, count = np.concatenate(named), sum(map(len, named))
         return {
@@ -79,7 +81,7 @@ class Selecting(Task):
     def _matched(self, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which regions of an image match an object, their candidates, [region, K], and true names, [region, 1]."""
         weighing, image = self.weighing, self.images[n]
-        predicted: SceneGraph = weighing.graphs[image]
+        predicted: SceneGraph = self.graphs[image]
         truth = weighing.store.split("train").graphs[image]
         found = match(predicted.boxes, truth.boxes)
         matched = found >= 0

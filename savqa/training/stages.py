@@ -7,24 +7,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from savqa.config import Config
-from savqa.data.scene import SceneGraph
 from savqa.data.stage import code, open_graphs, stage, write_graphs
 from savqa.data.store import Store, share
 from savqa.files import file_digest, write_json
+from savqa.progress import progress
 from savqa.training import checkpoint
 from savqa.training.generating import Generating, annotated_images
-from savqa.training.labelling import Labelling, Labels
+from savqa.training.labellers import identity, labeller, weigher
+from savqa.training.labelling import Labels
 from savqa.training.loop import Fit, Task, measure
 from savqa.training.progress import fit_here
-from savqa.training.selecting import Selecting, Weighing
+from savqa.training.selecting import Selecting
 
 log = logging.getLogger(__name__)
 SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
-SHARED_CODE = ("training/stages.py", "training/loop.py", "training/optimiser.py", "models/layers.py", "data/scene.py")
+SHARED_CODE = (
+    "training/stages.py",
+    "training/loop.py",
+    "training/optimiser.py",
+    "training/labellers.py",
+    "models/layers.py",
+    "data/scene.py",
+)
 CODE = {
     "generator": ("models/generator.py", "training/generating.py", "training/labelling.py"),
     "sns": ("models/sns.py", "training/selecting.py"),
@@ -38,10 +45,12 @@ class Stages:
     device: torch.device
 
     def generator(self, without: Sequence[str] = ()) -> Path:
-        """A generator trained on the annotated training images, less `without`."""
+        """A generator trained on the annotated training images, less `without`; with none, an empty stand-in."""
         training, held_out = annotated_images(self.store, self.config)
 
         def build(folder: Path) -> None:
+            if not training:
+                return write_json(folder / "scores.json", {})
             labels, kept = Labels.collect(self.store, training), sorted(set(training) - set(without))
             labels.save(folder)
             log.info("Training the generator%s on %s images.", " of one fold" * bool(without), f"{len(kept):,}")
@@ -53,14 +62,16 @@ class Stages:
         """The graphs that `generator` gives the images of a split's questions."""
         return self._label({generator: self.store.split(split).images})
 
-    def training_graphs(self) -> Path:
-        """Graphs for the training split, each from a generator that never trained on its image.
+    def training_graphs(self, borrowed: Path | None = None) -> Path:
+        """Graphs for the training split, each from a generator that never trained on its image, or from `borrowed`.
 
         A generator's graphs are cleaner on its own images, and a model trained on those would trust them too much.
         """
-        split, folds = self.store.split("train"), self.folds()
+        split, folds = self.store.split("train"), [] if borrowed else list(filter(None, self.folds()))
         unseen = sorted({*split.images, *split.graphs}.difference(*folds))
-        return self._label({self.generator(): unseen} | {self.generator(without=fold): fold for fold in folds})
+        return self._label(
+            {borrowed or self.generator(): unseen} | {self.generator(without=fold): fold for fold in folds}
+        )
 
     def folds(self) -> list[list[str]]:
         images = sorted(annotated_images(self.store, self.config)[0], key=lambda image: share(image, "fold"))
@@ -84,17 +95,13 @@ class Stages:
 
         def build(folder: Path) -> None:
             lexicon, predicted = open_graphs(graphs)
-            if mode == "sns":
-                weighing = Weighing(self.store, self.config, Labels.load(generator).names, graphs)
-                model = checkpoint.load(sns, weighing.model(), self.device)
-
-            def weighed(image: str, scene: SceneGraph) -> SceneGraph:
-                names = scene.names[:, :1] if mode == "top1" else scene.names
-                even = np.full(names.shape, 1 / names.shape[1], np.float32)
-                weights = weighing.weights(model, image, self.device) if mode == "sns" else even
-                return dataclasses.replace(scene, names=names, confidences=weights)
-
-            write_graphs(folder, lexicon, ((image, weighed(image, scene)) for image, scene in predicted.items()))
+            weighed, regions = (
+                weigher(self.store, self.config, lexicon, generator, sns, self.device),
+                self.store.regions,
+            )
+            write_graphs(
+                folder, lexicon, ((image, weighed(scene, regions[image])) for image, scene in predicted.items())
+            )
 
         source = file_digest(sns / checkpoint.WEIGHTS) if mode == "sns" else mode
         return stage(self.store, "weighed", [graphs.name, source, code(*SHARED_CODE, *CODE["sns"])], build)
@@ -104,17 +111,16 @@ class Stages:
         regions = self.store.regions
 
         def build(folder: Path) -> None:
-            labelling = Labelling(self.store, self.config, Labels.load(next(iter(work))))
-            graphs = (
-                (image, labelling.graph(model, regions[image], self.device))
-                for generator, images in work.items()
-                for model in [checkpoint.load(generator, labelling.model(), self.device)]
-                for image in images
-                if image in regions
+            lexicons, labellers = zip(
+                *(labeller(self.store, self.config, path, self.device) for path in work), strict=True
             )
-            write_graphs(folder, labelling.lexicon, graphs)
+            jobs = ((label, image) for label, images in zip(labellers, work.values(), strict=True) for image in images)
+            labelled = progress(jobs, "Predicting graphs", sum(map(len, work.values())))
+            write_graphs(
+                folder, lexicons[0], ((image, label(regions[image])) for label, image in labelled if image in regions)
+            )
 
-        inputs = [[file_digest(generator / checkpoint.WEIGHTS), images] for generator, images in work.items()]
+        inputs = [[identity(generator), images] for generator, images in work.items()]
         return stage(self.store, "graphs", self._key("generator", inputs), build)
 
     def _train(self, task: Task, folder: Path, fit: Fit) -> None:

@@ -18,8 +18,8 @@ from savqa.config import load_config
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.results.report import write_report
 from savqa.hardware import choose_device
+from savqa.results.report import write_report
 from savqa.workflows.lab import made_up_store
 
 log = logging.getLogger(__name__)
@@ -65,8 +65,9 @@ def demo(
     return out / "report.html"
 
 
-def notebooks() -> list[Path]:
-    return sorted(Path(str(path)) for path in files("savqa.notebooks").iterdir() if path.name.endswith(".ipynb"))
+def notebooks(pattern: str = "[0-9]*") -> list[Path]:
+    """By default the numbered ones, which tell one story and take the same parameters."""
+    return sorted(Path(str(files("savqa.notebooks"))).glob(f"{pattern}.ipynb"))
 
 
 def execute(source: Path, target: Path, **parameters: Any) -> Path:

@@ -17,9 +17,9 @@ from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike, build_once, digest
+from savqa.hardware import choose_device
 from savqa.models.parts import Parts
 from savqa.training.generating import annotated_images
-from savqa.hardware import choose_device
 from savqa.training.inputs import Inputs, complete
 from savqa.training.loop import Task
 from savqa.training.run import Run
@@ -34,7 +34,7 @@ class Lab:
     """A store, a preset and a folder to work in. Without a store, it draws and prepares the made-up scenes."""
 
     def __init__(self, store: PathLike | None, out: PathLike, preset: str | None, workers: int, device: str) -> None:
-        _refuse_unknown_parameters(inspect.signature(Lab).parameters)
+        refuse_unknown_parameters(inspect.signature(Lab).parameters)
         self.out, self.workers, self.device = Path(out).resolve(), workers, device
         self.preset = preset or ("paper-small" if store else "demo")
         config = load_config(self.preset)
@@ -60,10 +60,12 @@ class Lab:
         return self.config.set(RECIPE | {"train.epochs": 2, "made_up.per_epoch": made})
 
     def with_regions(self) -> "Lab":
-        """This lab, or one on the made-up scenes if its store has no regions."""
-        if self.store.regions:
+        """This lab, or one on the made-up scenes if its store has nothing to train a generator on."""
+        if annotated_images(self.store, self.config)[0]:
             return self
-        print(f"{self.store.manifest['name']} has no regions, so this notebook uses MADE-UP scenes in its place.")
+        print(
+            f"{self.store.manifest['name']} has no regions with graphs, so this notebook uses MADE-UP scenes in its place."
+        )
         return Lab(None, self.out, None, self.workers, self.device)
 
     def supernodes(self) -> tuple[Path, Path, Path]:
@@ -109,6 +111,21 @@ def made_up_store(out: Path) -> Store:
     return prepare("gqa", build_once(out / "made-up-scenes", write_dataset), out / "store")
 
 
+def made_up_photo(out: PathLike) -> Path:
+    return build_once(Path(out) / "made-up-scenes", write_dataset) / "images" / "val0.jpg"
+
+
+def toy_run(out: PathLike, device: str) -> Run:
+    """A run that takes photos, trained on a few of the made-up ones."""
+    scenes, store = made_up_photo(out).parent.parent, Path(out) / "detected-store"
+    if not store.exists():
+        prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
+    config = load_config("demo").set(
+        RECIPE | {"train.epochs": 4, "made_up.per_epoch": 1000, "generator.train.epochs": 20}
+    )
+    return train(store, Path(out) / "runs" / "toy-on-photos", config=config, device=device)
+
+
 def show(*code: Any) -> None:
     """Displays the source of functions and classes: the code that runs, not a copy."""
     source = "\n\n".join(dedent(inspect.getsource(part)) for part in code)
@@ -118,7 +135,7 @@ def show(*code: Any) -> None:
     )
 
 
-def _refuse_unknown_parameters(known: Collection[str]) -> None:
+def refuse_unknown_parameters(known: Collection[str]) -> None:
     """papermill only warns of a misspelt parameter, and goes on with the default. It injects them as one cell."""
     shell = get_ipython()
     for cell in shell.user_ns["In"] if shell else ():

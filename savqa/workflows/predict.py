@@ -9,19 +9,19 @@ import numpy as np
 import torch
 
 from savqa.config import Config, Stream
-from savqa.data import gqa
+from savqa.data.datasets import find_dataset
 from savqa.data.store import Split, Store
 from savqa.errors import InputError
 from savqa.files import PathLike, write_json
-from savqa.metrics import score_gqa
+from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.models.savqa import late_fusion
 from savqa.training import checkpoint
 from savqa.training.attending import AttentionMap, attention_map
-from savqa.hardware import autocast, choose_device
 from savqa.training.inputs import complete, graphs_used, lacking, uses_regions
 from savqa.training.run import Run
 from savqa.training.stages import Stages
+from savqa.workflows.score import official
 
 log = logging.getLogger(__name__)
 MOST_LACKING = 0.05
@@ -55,11 +55,7 @@ class Answerer:
         self.config = config = run.config.set({"graphs": graphs}) if graphs not in (None, "auto") else run.config
         run.check_parts(Parts.of(parts))
         run.check_compatible(store, uses_regions(config))
-        if (
-            config.graphs != run.config.graphs == "predicted"
-            and "aligned" in config.model.streams
-            and config.model.regions
-        ):
+        if config.graphs == "true" != run.config.graphs and "aligned" in config.model.streams and run.reads_features:
             raise InputError(
                 f"{run.path} reads each object's region, and a true graph has none. Use --graphs predicted."
             )
@@ -91,7 +87,7 @@ class Answerer:
     def predictions(self) -> dict[str, str]:
         return dict(zip(self.split.table.keys, self.answer(range(len(self.split))), strict=True))
 
-    def scores(self) -> dict[str, Any]:
+    def scores(self, choices: PathLike | None = None) -> dict[str, Any]:
         split, used = self.split, {image for images in self.run.images.values() for image in images}
         if not split.answered.all():
             missing = f"{(~split.answered).sum():,} of the {len(split):,} questions of {split.name} have no answer"
@@ -115,7 +111,7 @@ class Answerer:
             "most_frequent_answer": round(
                 100 * sum(q.credit(self.run.answers[0]) for q in balanced) / len(balanced), 2
             ),
-            **score_gqa(questions, self.predictions()),
+            **official(self.store.manifest["dataset"], questions, self.predictions(), choices),
         }
 
 
@@ -132,10 +128,20 @@ def predict(
     """An answer for each question id of a split, written to `out` in the official submission format."""
     if out is not None and Path(out).is_dir():
         raise InputError(f"{out} is a folder. Give --out the name of a file.")
-    predictions = Answerer(open_finished(run), open_store(store), split, graphs, device, parts).predictions()
+    store = open_store(store)
+    predictions = Answerer(open_finished(run), store, split, graphs, device, parts).predictions()
     if out is not None:
+        layout = find_dataset(store.manifest["dataset"])
         Path(out).parent.mkdir(parents=True, exist_ok=True)
-        write_json(Path(out), gqa.submission(predictions))
+        write_json(Path(out), layout.submission(predictions))
+        wanted, count = layout.server_wants
+        if split != wanted or len(predictions) < count or store.manifest["max_images"]:
+            log.warning(
+                "The evaluation server would refuse this file for lacking ids. It wants every question of the split "
+                "%s, about %s.",
+                wanted,
+                f"{count:,}",
+            )
     return predictions
 
 
@@ -144,12 +150,13 @@ def evaluate(
     store: Store | PathLike,
     split: str | None = None,
     *,
+    choices: PathLike | None = None,
     graphs: str | None = None,
     device: str = "auto",
     parts: UserParts = None,
 ) -> dict[str, Any]:
     """The official scores, with what they were measured on."""
-    return Answerer(open_finished(run), open_store(store), split, graphs, device, parts).scores()
+    return Answerer(open_finished(run), open_store(store), split, graphs, device, parts).scores(choices)
 
 
 def _default_split(store: Store, config: Config) -> str:
@@ -167,6 +174,8 @@ def _check_coverage(split: Split, store: Store, config: Config) -> None:
     message = f"{count:,} of the {len(split):,} questions of {split.name} are on images without {what}."
     if count > MOST_LACKING * len(split):
         remedy = f"Prepare the store with {split.name}_sceneGraphs.json, or use --graphs predicted."
-        raise InputError(f"{message} {'Prepare the store with their --features.' if 'regions' in what else remedy}")
+        raise InputError(
+            f"{message} {'Prepare the store with their features or photos.' if 'regions' in what else remedy}"
+        )
     if count:
         log.warning("%s They are answered without.", message)

@@ -1,32 +1,49 @@
 """The official score of any predictions file."""
 
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from savqa.data import gqa
+from savqa.data.datasets import find_dataset
 from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.metrics import score_gqa
+from savqa.metrics import Question
 
 
 def score(
     dataset: str, questions: PathLike, predictions: PathLike, *, choices: PathLike | None = None
 ) -> dict[str, Any]:
-    """Scores the balanced questions of a GQA file. `choices` adds validity and plausibility."""
-    if dataset != "gqa":
-        raise InputError(f"There is no scorer for {dataset!r}. The data sets are: gqa.")
-    asked, predicted = gqa.read_questions(questions), gqa.read_predictions(predictions)
-    options = gqa.read_choices(choices) if choices else None
-    balanced = [q for q in asked if q.balanced]
-    if not balanced:
+    """Scores GQA's balanced questions, or VQA-v2's annotations. GQA's `choices` adds validity and plausibility."""
+    layout = find_dataset(dataset)
+    asked, predicted = layout.read_answers(questions), layout.read_predictions(predictions)
+    if not any(q.balanced for q in asked):
         raise InputError(f"{questions} has no balanced questions, and only those are scored.")
-    for path, what, lacking in (
-        (questions, "answer", [q.id for q in balanced if not q.answers]),
-        (predictions, "prediction", [q.id for q in balanced if q.id not in predicted]),
-        (choices, "choices", [q.id for q in balanced if options is not None and q.id not in options]),
-    ):
-        if lacking:
-            raise InputError(
-                f"{path} has no {what} for {len(lacking):,} of the {len(balanced):,} balanced questions, such as "
-                f"{lacking[0]}. Give files of one split, and one whose answers are public."
-            )
-    return score_gqa(asked, predicted, options)
+    _check_covers(questions, "answer", {q.id for q in asked if q.answers}, asked)
+    _check_covers(predictions, "prediction", predicted, asked)
+    if dataset == "vqa2" and (extra := predicted.keys() - {q.id for q in asked}):
+        raise InputError(
+            f"{predictions} has {len(extra):,} questions that {questions} has not, such as {min(extra)}. VQA-v2's "
+            "scorer wants the same ids in both."
+        )
+    return official(dataset, asked, predicted, choices)
+
+
+def official(
+    dataset: str, questions: Sequence[Question], predictions: Mapping[str, str], choices: PathLike | None
+) -> dict[str, Any]:
+    if choices is None:
+        return find_dataset(dataset).score(questions, predictions)
+    if dataset != "gqa":
+        raise InputError("Only GQA has a choices file. Leave --choices out.")
+    options = gqa.read_choices(choices)
+    _check_covers(choices, "choices", options, questions)
+    return find_dataset(dataset).score(questions, predictions, options)
+
+
+def _check_covers(path: PathLike, what: str, has: Container[str], questions: Sequence[Question]) -> None:
+    scored = [q.id for q in questions if q.balanced]
+    if lacking := [key for key in scored if key not in has]:
+        raise InputError(
+            f"{path} has no {what} for {len(lacking):,} of the {len(scored):,} scored questions, such as "
+            f"{lacking[0]}. Give files of one split, and one whose answers are public."
+        )

@@ -1,5 +1,6 @@
 """A store to a run."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -14,11 +15,11 @@ from savqa.config import Config, load_config
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike, write_json
+from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.results import curves, scores
 from savqa.training.answering import Answering
 from savqa.training.generating import annotated_images
-from savqa.hardware import choose_device
 from savqa.training.inputs import AlignedInputs, answer_list, complete, divide, graphs_used, lacking
 from savqa.training.loop import Fit
 from savqa.training.making import Mixing, askable_images, mine_categories
@@ -42,6 +43,7 @@ def train(
     epochs: int | None = None,
     seed: int | None = None,
     init: Run | PathLike | None = None,
+    generator: Run | PathLike | None = None,
     workers: int = 1,
     address: str | None = None,
     device: str = "auto",
@@ -51,14 +53,15 @@ def train(
     """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
-    `init` is a finished run whose weights the model starts from.
+    `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
+    label this store.
     """
     store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
     options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
     config = config if isinstance(config, Config) else load_config(preset, config)
-    config = settle(
-        config.set(set or {}).set({key: value for key, value in options.items() if value is not None}), store
-    )
+    config = config.set(set or {}).set({key: value for key, value in options.items() if value is not None})
+    donor = open_finished(generator) if generator else None
+    config = settle(config, store, donor)
     own.check_used(config.model)
     parent = open_finished(init) if init else None
     if parent:
@@ -67,18 +70,18 @@ def train(
         stack.enter_context(_lock(out))
         run = Run(out) if (out / "run.json").exists() else None
         if run:
-            run.check_resumable(store, config, own, parent)
+            run.check_resumable(store, config, own, parent, donor)
         if run and run.finished and run.config == config:
             log.info("%s has finished already.", out)
             stack.enter_context(_mirror(run) if track else nullcontext())
             return run
-        answers, images = _plan(store, config, parent)
+        answers, images = _plan(store, config, parent, donor)
         fit = stack.enter_context(fitter(workers, device, address))
         driver = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
-        run = run or Run.create(out, store, config, own, parent, answers, images)
+        run = run or Run.create(out, store, config, own, parent, donor, answers, images)
         run.begin(config, provenance(choose_device(driver), config.precision, workers))
         stack.enter_context(_mirror(run) if track else nullcontext())
-        task = _task(run, store, own, parent, _predicted_graphs(run, store, driver, fit))
+        task = _task(run, store, own, parent, _predicted_graphs(run, store, driver, fit, donor))
         log.info(
             "Training on %s questions; %s more choose the checkpoint.",
             f"{len(task.training):,}",
@@ -89,19 +92,37 @@ def train(
     return run
 
 
-def settle(config: Config, store: Store) -> Config:
-    """The config with what depends on the store filled in."""
+def settle(config: Config, store: Store, donor: Run | None = None) -> Config:
+    """The config with what depends on the store, and on the run that lends its generator, filled in."""
     if config.graphs == "auto":
-        config = config.set({"graphs": "predicted" if store.regions else "true"})
-    if store.regions:
+        config = config.set({"graphs": "predicted" if store.regions or donor else "true"})
+    streams = [stream for stream in config.model.streams if stream != "visual" or store.feature_width]
+    if not streams or (graphs_used(config) == "predicted" and not store.regions):
+        wanted = "Predicted graphs need regions" if streams else "The visual stream needs regions' features"
+        raise InputError(f"{wanted}, and {store.path} has none. Prepare it with --features or --detector.")
+    if len(streams) < len(config.model.streams):
+        log.info("The store has no regions' features, so the %s stream trains alone.", " and the ".join(streams))
+    config = config.set({"model.streams": streams})
+    if donor:
+        return _borrow(config, store, donor)
+    if graphs_used(config) != "predicted" or annotated_images(store, config)[0]:
         return config
-    streams = [stream for stream in config.model.streams if stream != "visual"]
-    if graphs_used(config) == "predicted" or not streams:
-        wanted = "Predicted graphs need" if streams else "The visual stream needs"
-        raise InputError(f"{wanted} regions, and {store.path} has none. Prepare it with --features.")
-    if "visual" in config.model.streams:
-        log.info("The store has no regions, so the %s stream trains alone.", " and the ".join(streams))
-    return config.set({"model.streams": streams})
+    if not store.detector_labels["names"]:
+        raise InputError(
+            f"{store.path} has regions without labels, and too few training scene graphs to learn any from. Give "
+            "--generator a run that was trained on such regions, or prepare it with train_sceneGraphs.json."
+        )
+    log.info("There is nothing to train a generator on, so the regions' own labels make the graphs.")
+    return config.set({"model.supernode": "even"}) if config.model.supernode == "sns" else config
+
+
+def _borrow(config: Config, store: Store, donor: Run) -> Config:
+    if graphs_used(config) != "predicted" or graphs_used(donor.config) != "predicted":
+        raise InputError(f"--generator takes predicted graphs, both in this training and in {donor.path}.")
+    if config.model.supernode == "sns" and not (donor.path / "sns").exists():
+        raise InputError(f"{donor.path} has no SNS. Give a run that has, or --set model.supernode=generator.")
+    donor.check_compatible(store, regions=True)
+    return dataclasses.replace(config, generator=donor.config.generator, sns=donor.config.sns)
 
 
 def fitter(workers: int, device: str, address: str | None = None) -> AbstractContextManager[Fit]:
@@ -123,7 +144,9 @@ def _lock(out: Path) -> AbstractContextManager[Any]:
         raise InputError(f"Another command is training {out}. Wait for it, or give another --out.") from None
 
 
-def _plan(store: Store, config: Config, parent: Run | None) -> tuple[list[str], dict[str, list[str]]]:
+def _plan(
+    store: Store, config: Config, parent: Run | None, donor: Run | None
+) -> tuple[list[str], dict[str, list[str]]]:
     """The answer list, and the images that the run's stages will train on and hold out."""
     split, groups = store.split("train"), divide(store, config)
     if left_out := (~(split.answered & complete(split, store, config))).sum():
@@ -132,26 +155,26 @@ def _plan(store: Store, config: Config, parent: Run | None) -> tuple[list[str], 
         log.warning(
             "%s of the %s training questions lack %s, and are left out.", f"{left_out:,}", f"{len(split):,}", what
         )
-    trained, held = annotated_images(store, config) if graphs_used(config) == "predicted" else ([], [])
+    trained, held = annotated_images(store, config) if graphs_used(config) == "predicted" and not donor else ([], [])
     if "aligned" in config.model.streams and config.made_up.per_epoch:
         trained += askable_images(store, config)
-    if parent:
-        trained += parent.images["trained_on"] + parent.images["held_out"]
+    for other in filter(None, (parent, donor)):
+        trained += other.images["trained_on"] + other.images["held_out"]
     images = {
         name: sorted({*more, *(split.images[n] for n in np.unique(split.image[rows]))})
         for name, rows, more in zip(("trained_on", "held_out"), groups, (trained, held), strict=True)
     }
-    return answer_list(split, groups[0]), images
+    return answer_list(split, groups[0], config), images
 
 
-def _predicted_graphs(run: Run, store: Store, device: str, fit: Fit) -> Path | None:
+def _predicted_graphs(run: Run, store: Store, device: str, fit: Fit, donor: Run | None) -> Path | None:
     if graphs_used(run.config) != "predicted":
         return None
-    stages = Stages(store, run.config, choose_device(device))
-    run.adopt("generator", stages.generator())
+    stages, generator = Stages(store, run.config, choose_device(device)), run.path / "generator"
+    run.adopt("generator", donor.path / "generator" if donor else stages.generator())
     if run.config.model.supernode == "sns":
-        run.adopt("sns", stages.sns(fit))
-    return stages.weigh(stages.training_graphs(), run.path / "generator", run.path / "sns")
+        run.adopt("sns", donor.path / "sns" if donor else stages.sns(fit))
+    return stages.weigh(stages.training_graphs(generator if donor else None), generator, run.path / "sns")
 
 
 def _task(run: Run, store: Store, parts: Parts, parent: Run | None, predicted: Path | None) -> Answering:
@@ -180,6 +203,8 @@ def _mirror(run: Run) -> AbstractContextManager[None]:
     # MLflow's parameters cannot change, and a resumed run's epochs can.
     tags = {"train.epochs": params.pop("train.epochs"), **manifest["provenance"][-1]}
     params |= {f"store.{key}": value for key, value in manifest["store"].items()}
-    params |= {f"init.{key}": value for key, value in (manifest["init"] or {}).items()}
+    params |= {
+        f"{kind}.{key}": value for kind in ("init", "generator") for key, value in (manifest[kind] or {}).items()
+    }
     params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
     return tracking.mirrored(run.path, manifest["id"], params, tags, run.measurements)

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from savqa.data.scene import SceneGraph, iou
+from savqa.data.scene import SIDES, SceneGraph, iou
 from savqa.data.words import Lexicon
-
-SIDES = ("to the left of", "to the right of")
 
 
 def keep(scene: SceneGraph, objects: np.ndarray) -> SceneGraph:

@@ -4,7 +4,16 @@ import numpy as np
 from PIL import Image
 
 COLORS = ["black", "white", "gray", "brown", "red", "orange", "yellow", "green", "blue", "purple", "pink"]
-HUES = {14: "red", 42: "orange", 66: "yellow", 170: "green", 255: "blue", 295: "purple", 342: "pink", 361: "red"}  # up to
+HUES = {
+    14: "red",
+    42: "orange",
+    66: "yellow",
+    170: "green",
+    255: "blue",
+    295: "purple",
+    342: "pink",
+    361: "red",
+}  # up to
 SIDE = 128
 
 

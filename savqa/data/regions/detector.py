@@ -11,7 +11,7 @@ from PIL import Image
 
 from savqa.data.regions.colors import COLORS, color_shares
 from savqa.data.regions.names import NAMES
-from savqa.data.scene import iou
+from savqa.data.scene import suppress
 from savqa.errors import InputError
 from savqa.files import digest
 from savqa.hardware import autocast, choose_device
@@ -33,7 +33,9 @@ class Detector:
         transformers.logging.disable_progress_bar()
         self.device, source = choose_device(device), MODELS.get(name, name)
         try:
-            if (kind := transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type) != "owlvit":
+            if (
+                kind := transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
+            ) != "owlvit":
                 raise ValueError(f"it is a {kind}, not an OWL-ViT")
             self.model: Any = transformers.OwlViTForObjectDetection.from_pretrained(source, use_safetensors=True)
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
@@ -43,7 +45,9 @@ class Detector:
         # Its weights and this code decide its regions, wherever the weights came from.
         self.identity = digest([self.model.box_head.dense2.weight.tolist(), PROMPT, REGIONS, OVERLAP])
         self.model.to(self.device).eval().requires_grad_(False)
-        prompts = tokenizer([PROMPT.format(label) for label in NAMES], padding=True, return_tensors="pt").to(self.device)
+        prompts = tokenizer([PROMPT.format(label) for label in NAMES], padding=True, return_tensors="pt").to(
+            self.device
+        )
         text = self.model.owlvit.text_model(prompts["input_ids"], prompts["attention_mask"]).pooler_output
         self.queries = F.normalize(self.model.owlvit.text_projection(text), dim=-1)
 
@@ -56,7 +60,9 @@ class Detector:
         pixels = np.stack([photo.resize((side, side), Image.Resampling.BICUBIC) for photo in photos])
         x = torch.as_tensor(pixels, device=self.device).float().div_(255)
         with autocast(self.device, "auto"):
-            grid = self.model.image_embedder(((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2))[0].float()
+            grid = self.model.image_embedder(((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2))[
+                0
+            ].float()
         centres, sizes = self.model.box_predictor(grid.flatten(1, 2), grid).split(2, -1)
         logits, embeddings = head(grid.flatten(1, 2), self.queries.expand(len(photos), -1, -1), None)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], -1).clamp(0, 1)
@@ -64,27 +70,20 @@ class Detector:
 
     @staticmethod
     def choose(photo: Image.Image, boxes: np.ndarray, logits: np.ndarray, embeddings: np.ndarray) -> Detection:
-        kept = suppress(boxes, logits.max(1))
+        kept = suppress(boxes, logits.max(1), REGIONS, OVERLAP)
         boxes, names = boxes[kept], torch.tensor(logits[kept]).softmax(1).topk(CANDIDATES)
         shares = color_shares(photo, boxes)
         colors = torch.tensor(shares).topk(HUES)
         return {
             "boxes": boxes,
-            "features": np.concatenate([embeddings[kept] * embeddings.shape[1] ** 0.5, 12 * shares], 1).astype(np.float16),
+            "features": np.concatenate([embeddings[kept] * embeddings.shape[1] ** 0.5, 12 * shares], 1).astype(
+                np.float16
+            ),
             "names": np.array(NAMES)[names.indices],
             "confidences": names.values.numpy(),
             "attributes": np.array(COLORS)[colors.indices],
             "attribute_confidences": colors.values.numpy(),
         }
-
-
-def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[int]:
-    """Non-maximum suppression: the best `REGIONS` boxes that no better one overlaps."""
-    order, kept = np.argsort(-scores, kind="stable"), list[int]()
-    while len(order) and len(kept) < REGIONS:
-        kept.append(order[0])
-        order = order[1:][iou(boxes[order[:1]], boxes[order[1:]])[0] < OVERLAP]
-    return kept
 
 
 def download_detector(folder: Path) -> Path:

@@ -17,7 +17,14 @@ from savqa.data.words import Vocabulary
 from savqa.errors import InputError
 from savqa.files import read_json
 
-USUAL = ("*36.tsv", "*36.tsv.[0-9]", "features.tsv", "gqa_objects_info.json", "objects/gqa_objects_info.json", "custom_prediction.json")
+USUAL = (
+    "*36.tsv",
+    "*36.tsv.[0-9]",
+    "features.tsv",
+    "gqa_objects_info.json",
+    "objects/gqa_objects_info.json",
+    "custom_prediction.json",
+)
 FAINT = 0.05  # A ready-made graph lists 80 boxes, however unsure of them it is.
 
 
@@ -51,7 +58,9 @@ class OpenVQA(Source):
             if image in images:
                 with _naming(path), np.load(path) as file:
                     coco = "image_w" in file  # VQA-v2's files have other keys than GQA's, and transposed features.
-                    width, height = (float(file[key]) for key in (("image_w", "image_h") if coco else ("width", "height")))
+                    width, height = (
+                        float(file[key]) for key in (("image_w", "image_h") if coco else ("width", "height"))
+                    )
                     regions = self.regions(file["bbox"], (width, height), file["x"].T if coco else file["x"])
                 yield image, regions
 
@@ -69,7 +78,11 @@ class GQAObjects(Source):
         import h5py
 
         with _naming(self.info):
-            wanted = [(int(e["file"]), int(e["idx"]), image, e) for image, e in read_json(self.info).items() if image in images]
+            wanted = [
+                (int(e["file"]), int(e["idx"]), image, e)
+                for image, e in read_json(self.info).items()
+                if image in images
+            ]
         for number in sorted({row[0] for row in wanted}):
             path = self.info.with_name(f"gqa_objects_{number}.h5")
             with _naming(path), h5py.File(path) as file:
@@ -105,13 +118,21 @@ class ReadyMade(Source):
                     yield image, regions
 
     def _graph(self, image: str, graph: dict[str, list[float]], classes: np.ndarray, predicates: np.ndarray) -> Regions:
-        boxes, labels, sure = np.reshape(graph["bbox"], (-1, 4)), np.array(graph["bbox_labels"], int), np.array(graph["bbox_scores"])
+        boxes, labels, sure = (
+            np.reshape(graph["bbox"], (-1, 4)),
+            np.array(graph["bbox_labels"], int),
+            np.array(graph["bbox_scores"]),
+        )
         kept = (labels > 0) & (sure >= FAINT)
-        width, height = boxes[:, 2:].max(0, initial=0) + 1  # The files lack the size. Some box nearly always reaches the edge.
+        width, height = (
+            boxes[:, 2:].max(0, initial=0) + 1
+        )  # The files lack the size. Some box nearly always reaches the edge.
         if image in self.photos:
             width, height = open_photo(self.photos[image]).size
             width, height = np.array([width, height]) * min(600 / min(width, height), 1000 / max(width, height))
-        regions = self.regions(boxes[kept], (width, height), np.zeros((kept.sum(), 0)), (classes[labels[kept]], sure[kept]))
+        regions = self.regions(
+            boxes[kept], (width, height), np.zeros((kept.sum(), 0)), (classes[labels[kept]], sure[kept])
+        )
         pairs, relations = np.array(graph["rel_pairs"], int).reshape(-1, 2), np.array(graph["rel_labels"], int)
         scores = np.array(graph["rel_scores"], np.float32)
         linked = kept[pairs].all(1) & (relations > 0) & (scores >= FAINT)

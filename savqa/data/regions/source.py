@@ -59,12 +59,17 @@ class Source(ABC):
             if len(labels) != count or labels.shape != sure.shape:
                 raise ValueError(f"it has {len(labels)} {kind} and {len(sure)} confidences for {count} regions")
             shape = (count, *(labels.shape[1:] or [1]))
-            labelled += [self._ids(kind, labels.ravel().tolist()).reshape(shape), sure.astype(np.float32).reshape(shape)]
+            labelled += [
+                self._ids(kind, labels.ravel().tolist()).reshape(shape),
+                sure.astype(np.float32).reshape(shape),
+            ]
         if not all(np.abs(x).max(initial=0) <= np.finfo(np.float16).max for x in (boxes, features, *labelled[1::2])):
             raise ValueError("it has a value that is not finite in float16")
         self.width, shares = features.shape[1], (boxes / np.array(size * 2, np.float32)).clip(0, 1)
         ids, confidences, more_ids, more_confidences = labelled
-        return Regions(shares, features.astype(np.float16), ids, confidences, more_ids, more_confidences, self.vocabulary.words)
+        return Regions(
+            shares, features.astype(np.float16), ids, confidences, more_ids, more_confidences, self.vocabulary.words
+        )
 
     def _ids(self, kind: str, labels: Sequence[str]) -> np.ndarray:
         self.labels[kind].update(dict.fromkeys(labels))

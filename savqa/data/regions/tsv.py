@@ -35,7 +35,9 @@ class Rows(Source):
                 wanted = image in images and image not in seen
                 try:
                     if len(fields) != self.columns:
-                        raise ValueError(f"it has {len(fields)} columns, and the {self.layout} layout has {self.columns}")
+                        raise ValueError(
+                            f"it has {len(fields)} columns, and the {self.layout} layout has {self.columns}"
+                        )
                     # A row without its line end may be where a download was cut.
                     regions = self.parse(path, image, fields) if wanted or not line.endswith(b"\n") else None
                 except (ValueError, KeyError, TypeError) as error:

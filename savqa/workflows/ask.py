@@ -1,0 +1,169 @@
+"""One question about one photo or scene graph."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from savqa.data import entries, gqa, text
+from savqa.data.moment import IMAGE, Moment, OneQuestion
+from savqa.data.photos import open_photo
+from savqa.data.regions.detecting import Detected
+from savqa.data.regions.detector import Detector
+from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
+from savqa.data.words import Lexicon, Vocabulary
+from savqa.errors import InputError
+from savqa.files import PathLike
+from savqa.hardware import autocast, choose_device
+from savqa.models.parts import Parts, UserParts
+from savqa.models.savqa import late_fusion
+from savqa.results import pictures
+from savqa.training import checkpoint
+from savqa.training.attending import attention_map
+from savqa.training.inputs import Inputs, graphs_used
+from savqa.training.labellers import labeller, weigher
+from savqa.training.run import Run
+from savqa.workflows.predict import open_finished
+
+Image = PathLike | SceneGraph | Mapping[str, Any]  # a photo, or a graph, also as one entry of GQA's sceneGraphs.json
+Ranking = list[tuple[str, float]]
+
+
+def ask(
+    run: Run | PathLike,
+    image: Image,
+    question: str,
+    *,
+    top: int = 5,
+    figure: PathLike | None = None,
+    detector: str | None = None,
+    vectors: PathLike | None = None,
+    device: str = "auto",
+    parts: UserParts = None,
+) -> Ranking:
+    """The `top` answers and their probabilities, with a picture of them in the file `figure`. The run stays loaded."""
+    run = open_finished(run)
+    state = run.manifest["id"], len(run.manifest["provenance"])
+    asker = _loaded(run.path, state, detector, vectors, device, tuple((parts or {}).items()))
+    if figure is not None:
+        drawn, path = asker.figure(image, question, top), Path(figure)
+        if path.suffix[1:].lower() not in drawn.canvas.get_supported_filetypes():
+            raise InputError(f"{path} has no known ending for a figure. Use .png, .svg or .pdf.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        drawn.savefig(path)
+    return asker(image, question, top)
+
+
+@lru_cache(1)
+def _loaded(path: Path, state: Any, detector: str | None, vectors: PathLike | None, device: str, parts: Any) -> "Asker":
+    return Asker(path, detector=detector, vectors=vectors, device=device, parts=dict(parts))
+
+
+class Asker:
+    """A run, loaded once. `detector` says where its detector is now, and `vectors` its GloVe file, if it had one."""
+
+    def __init__(
+        self,
+        run: Run | PathLike,
+        *,
+        detector: str | None = None,
+        vectors: PathLike | None = None,
+        device: str = "auto",
+        parts: UserParts = None,
+    ) -> None:
+        self.run, self.device, self.parts = open_finished(run), choose_device(device), Parts.of(parts)
+        self.run.check_parts(self.parts)
+        self.glove, self.known = Path(vectors) if vectors else None, Lexicon([], np.zeros(0))
+        self.width, self.detector = self.run.manifest["feature_width"], detector or self.run.manifest["detector"]
+        blank = self._inputs("", SceneGraph.annotated([]), None, None)
+        self.model = checkpoint.load(self.run.path, blank.model(len(self.run.answers)), self.device)
+        self.last: tuple[Any, Regions, SceneGraph] | None = None
+        if self.run.manifest["detector"] and graphs_used(self.run.config) != "true":
+            self._eyes  # noqa: B018 (loads the detector now, so that the first question does not wait)
+
+    def __call__(self, image: Image, question: str, top: int = 5) -> Ranking:
+        return self._rank(self._show(image, question), top)
+
+    def figure(self, image: Image, question: str, top: int = 5) -> Figure:
+        """The photo with boxes, the scene graph, what the model attended to, and its answers."""
+        inputs, streams = self._show(image, question), self.run.config.model.streams
+        found = attention_map(self.model, inputs, self.run.answers, 0, streams[-1])
+        return pictures.explanation(found, inputs.scene(IMAGE), self._rank(inputs, top))
+
+    @torch.no_grad()
+    def _rank(self, inputs: Inputs, top: int) -> Ranking:
+        if top < 1:
+            raise InputError(f"--top is {top}; it takes a whole number of at least 1.")
+        with autocast(self.device, self.run.config.precision):
+            batch = inputs.batch([0], self.device)
+            shares, answers = late_fusion(self.model(batch))[0].softmax(0).tolist(), [*self.run.answers, *batch.extra]
+        return sorted(zip(answers, shares, strict=True), key=lambda row: -row[1])[:top]
+
+    def _show(self, image: Image, question: str) -> Inputs:
+        if not 0 < len(question.strip()) <= text.MAX_CHARACTERS:
+            raise InputError(
+                f"The question has {len(question.strip()):,} characters; it takes 1 to {text.MAX_CHARACTERS:,}."
+            )
+        if not isinstance(image, SceneGraph | Mapping):
+            return self._inputs(question, *self._look(Path(image)), Path(image))
+        if self.run.reads_features:
+            raise InputError(f"{self.run.path} reads regions' features, and a scene graph has none. Give it a photo.")
+        if isinstance(image, Mapping):
+            given = [("", {"width": 1, "height": 1, **image})]
+            [(_, image)] = entries.parse_all(
+                "The scene graph", "GQA", "given", given, lambda _, x: gqa.scene_graph(x, Vocabulary())
+            )
+        return self._inputs(question, image, None, None)
+
+    def _inputs(self, question: str, scene: SceneGraph, regions: Regions | None, photo: Path | None) -> Inputs:
+        words = Vocabulary()
+        [(tokens, heads)] = text.parse([question])
+        ids, scene = np.array([words[token] for token in tokens], np.int32), scene.renumbered(words)
+        words[""]  # never empty
+        store = Moment(self._lexicon(words.words), self.width, OneQuestion(question, ids, heads, scene), regions, photo)
+        inputs = self.run.inputs(store, "", self.run.config, self.parts, None)
+        inputs.graphs = {IMAGE: scene}
+        return inputs
+
+    def _lexicon(self, words: list[str]) -> Lexicon:
+        if new := [word for word in dict.fromkeys(words) if word not in self.known.index]:
+            vectors, signature = text.word_vectors([*new, "the"], self.glove)
+            if signature != (trained := self.run.manifest["signatures"]["vectors"]):
+                raise InputError(
+                    f"{self.run.path} was trained on vectors {trained}, not {signature}. Give --vectors the same."
+                )
+            self.known = Lexicon(new, vectors[:-1]).plus(self.known) if self.known.words else Lexicon(new, vectors[:-1])
+        return self.known.only(words)
+
+    def _look(self, photo: Path) -> tuple[SceneGraph, Regions]:
+        source, label = self._eyes
+        key = photo.is_file() and (photo.resolve(), photo.stat().st_size, photo.stat().st_mtime_ns)
+        if not self.last or self.last[0] != key:
+            regions = source.of(source.detector([open_photo(photo)])[0])
+            if source.signature != self.run.manifest["signatures"]["regions"]:
+                raise InputError(f"{self.run.path} was trained with another detector than {self.detector}.")
+            self.last = key, regions, label(regions)
+        return self.last[2], self.last[1]
+
+    @cached_property
+    def _eyes(self) -> tuple[Detected, Any]:
+        """The detector, and the function from its regions to a graph."""
+        run, config = self.run, self.run.config
+        if graphs_used(config) == "true" or not run.manifest["detector"]:
+            origin = "true scene graphs" if graphs_used(config) == "true" else "regions from a feature file"
+            raise InputError(
+                f"{run.path} was trained on {origin}, so it cannot take a photo. Prepare a store with --detector "
+                f"owlvit, and train on that; --init can start from a run on true graphs."
+            )
+        source = Detected(Detector(self.detector, str(self.device)), Vocabulary())
+        for word in BOX_PREDICATES:
+            source.vocabulary[word]
+        store = Moment(self._lexicon(source.vocabulary.words), self.width)
+        lexicon, label = labeller(store, config, run.path / "generator", self.device)
+        config = config if graphs_used(config) == "predicted" else config.set({"model.supernode": "generator"})
+        weigh = weigher(store, config, lexicon, run.path / "generator", run.path / "sns", self.device)
+        return source, lambda regions: weigh(label(regions), regions)
