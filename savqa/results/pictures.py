@@ -135,9 +135,10 @@ def _scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str
             ax.annotate(
                 "", places[b], places[a], arrowprops={"arrowstyle": "-|>", "color": "0.6", "shrinkA": 26, "shrinkB": 26}
             )
-            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            box, (x, y) = {"facecolor": "white", "edgecolor": "none", "pad": 1}, 0.58 * places[a] + 0.42 * places[b]
             ax.text(
-                *(0.58 * places[a] + 0.42 * places[b]),
+                x,
+                y,
                 scene.words[predicate],
                 ha="center",
                 va="center",
@@ -148,7 +149,15 @@ def _scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str
     for n, label, color in zip(objects, labels, PALETTE, strict=False):
         about = [scene.words[attribute] for owner, attribute in likeliest if owner == n][:2]
         style = {"boxstyle": "round", "facecolor": "white", "edgecolor": color, "linewidth": 2}
-        ax.text(*places[n], f"{label}\n{', '.join(about)}".strip(), ha="center", va="center", fontsize=8, bbox=style)
+        ax.text(
+            places[n][0],
+            places[n][1],
+            f"{label}\n{', '.join(about)}".strip(),
+            ha="center",
+            va="center",
+            fontsize=8,
+            bbox=style,
+        )
     ax.set(title=f"Scene graph: {len(objects)} of {len(scene.boxes)} objects", xlim=(-1.3, 1.3), ylim=(-1.25, 1.25))
     ax.axis("off")
 

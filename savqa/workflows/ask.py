@@ -48,7 +48,7 @@ def ask(
     """The `top` answers and their probabilities, with a picture of them in the file `figure`. The run stays loaded."""
     run = open_finished(run)
     state = run.manifest["id"], len(run.manifest["provenance"])
-    asker = _loaded(run.path, state, detector, vectors, device, tuple((parts or {}).items()))
+    asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))
     if figure is not None:
         drawn, path = asker.figure(image, question, top), Path(figure)
         if path.suffix[1:].lower() not in drawn.canvas.get_supported_filetypes():

@@ -63,9 +63,7 @@ class Lab:
         """This lab, or one on the made-up scenes if its store has nothing to train a generator on."""
         if annotated_images(self.store, self.config)[0]:
             return self
-        print(
-            f"{self.store.manifest['name']} has no regions with graphs, so this notebook uses MADE-UP scenes in its place."
-        )
+        print(f"{self.store.manifest['name']} has no regions with graphs, so this notebook uses MADE-UP scenes.")
         return Lab(None, self.out, None, self.workers, self.device)
 
     def supernodes(self) -> tuple[Path, Path, Path]:

@@ -1,4 +1,4 @@
-"""Colors, named from the pixels: an open-vocabulary detector hardly sees them."""
+"""Colors, named from the pixels. The detector alone often gets them wrong."""
 
 import numpy as np
 from PIL import Image
@@ -10,7 +10,7 @@ HUES = {
     66: "yellow",
     170: "green",
     255: "blue",
-    295: "purple",
+    310: "purple",
     342: "pink",
     361: "red",
 }  # up to

@@ -40,7 +40,7 @@ def open_features(paths: Sequence[Path], vocabulary: Vocabulary, photos: Mapping
         mixed = " and ".join(f"{path} ({kind.layout})" for kind, path in kinds.items())
         raise InputError(f"{mixed} have different layouts, so different networks made them. Give one network's files.")
     [kind] = kinds
-    return ReadyMade(paths, vocabulary, photos) if kind is ReadyMade else kind(paths, vocabulary)
+    return kind(paths, vocabulary, photos) if issubclass(kind, ReadyMade) else kind(paths, vocabulary)
 
 
 class OpenVQA(Source):
