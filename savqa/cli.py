@@ -20,7 +20,7 @@ app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False
 Dataset = Annotated[str, Argument(help="gqa or vqa2")]
 Store = Annotated[Path, Argument(help="A folder made by `prepare`.")]
 Run = Annotated[Path, Argument(help="A folder made by `train`.")]
-Preset = Annotated[str, Option(help=", ".join(PRESETS))]
+Preset = Annotated[str | None, Option(help=f"{', '.join(PRESETS)}. By default the first, or with --init the second.")]
 Graphs = Annotated[str | None, Option(help="true or predicted. By default, what the run was trained on.")]
 Workers = Annotated[int, Option(help="More than one works on Ray.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
@@ -93,7 +93,7 @@ def prepare(
 def train(
     store: Store,
     out: Annotated[Path, Option(help="The run to make or resume.")],
-    preset: Preset = "default",
+    preset: Preset = None,
     config: Annotated[Path | None, Option(help="A JSON file of changes to the preset.")] = None,
     changes: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as model.width=256.")] = None,
     graphs: Annotated[str | None, Option(help="true or predicted. By default, predicted if there are regions.")] = None,

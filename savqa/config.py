@@ -203,6 +203,11 @@ def default() -> Config:
     )
 
 
+def finetune() -> Config:
+    """`default` for a model that starts from another run, and so needs no pre-training."""
+    return default().set({"train": {"epochs": 3, "learning_rate": 2e-3}, "made_up.pretraining": 0})
+
+
 def full() -> Config:
     """The recipe, sized for all of GQA on one GPU."""
     return default().set(
@@ -243,7 +248,15 @@ def tiny() -> Config:
     )
 
 
-PRESETS = {"default": default, "full": full, "paper": paper, "paper-small": paper_small, "demo": demo, "tiny": tiny}
+PRESETS = {
+    "default": default,
+    "finetune": finetune,
+    "full": full,
+    "paper": paper,
+    "paper-small": paper_small,
+    "demo": demo,
+    "tiny": tiny,
+}
 
 
 def load_config(preset: str = "default", file: PathLike | None = None) -> Config:

@@ -4,12 +4,13 @@ import json
 import shutil
 
 import pytest
-from helpers import editing, train
+from helpers import as_vqa2, editing, train
 
 import savqa
 from savqa.data.photos import bare_id
 from savqa.data.regions.files import open_features
 from savqa.data.words import Vocabulary
+from savqa.workflows.predict import Answerer
 
 
 @pytest.mark.parametrize(("dataset", "answers"), [("gqa", "questions"), ("vqa2", "annotations")])
@@ -62,6 +63,18 @@ def test_deleting_vals_graphs_and_answers_changes_no_prediction(real, photos, tm
     # Nor did they reach any stage of the training.
     for weights in ("model.safetensors", "generator/model.safetensors", "sns/model.safetensors"):
         assert (run.path / weights).read_bytes() == (again.path / weights).read_bytes()
+
+
+def test_a_gqa_generator_labels_the_same_photos_in_vqa2s_layout(real, tmp_path):
+    source = savqa.prepare("gqa", real / "gqa-photos", tmp_path / "gqa", splits=["train", "val"], max_images=30)
+    donor = train(source, tmp_path / "donor", epochs=1)
+    files = as_vqa2(real / "gqa-photos", tmp_path / "files")
+    store = savqa.prepare("vqa2", files, tmp_path / "vqa2", max_images=30)
+    run = train(store, tmp_path / "run", generator=donor, epochs=1)
+    ours, theirs = (Answerer(*pair, "val", device="cpu").inputs for pair in ((donor, source), (run, store)))
+    scenes = [inputs.scene(inputs.split.images[0]) for inputs in (ours, theirs)]
+    assert [scenes[0].name(n) for n in range(36)] == [scenes[1].name(n) for n in range(36)]
+    assert (run.scores["graphs"], set(run.scores["by_answer_type"])) == ("predicted", {"yes/no", "other"})
 
 
 def test_true_graphs_train_and_score(real, tmp_path):

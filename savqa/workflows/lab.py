@@ -38,9 +38,9 @@ class Lab:
         self.out, self.workers, self.device = Path(out).resolve(), workers, device
         self.preset = preset or ("paper-small" if store else "demo")
         config = load_config(self.preset)
-        if paper := next((name for name, recipe in RECIPES.items() if recipe == preset), None):
+        if "aligned" in config.model.streams:
             raise InputError(
-                f"The notebooks follow the paper. Give the preset {paper}; the last one then trains {preset}."
+                "The notebooks follow the paper. Give the preset paper-small or paper; the last one adds the recipe."
             )
         self.store = Store(store) if store else made_up_store(self.out)
         self.config = settle(config, self.store)

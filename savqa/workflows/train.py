@@ -36,7 +36,7 @@ def train(
     store: Store | PathLike,
     out: PathLike,
     *,
-    preset: str = "default",
+    preset: str | None = None,
     config: Config | PathLike | None = None,
     set: Mapping[str, Any] | None = None,
     graphs: str | None = None,
@@ -52,13 +52,16 @@ def train(
 ) -> Run:
     """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
+    The preset is `default`, or `finetune` with `init`.
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
     `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
     label this store.
     """
     store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
     options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
-    config = config if isinstance(config, Config) else load_config(preset, config)
+    config = (
+        config if isinstance(config, Config) else load_config(preset or ("finetune" if init else "default"), config)
+    )
     config = config.set(set or {}).set({key: value for key, value in options.items() if value is not None})
     donor = open_finished(generator) if generator else None
     config = settle(config, store, donor)
