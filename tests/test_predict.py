@@ -134,3 +134,24 @@ def test_own_parts_are_used_recorded_and_asked_for_again(store, tmp_path):
         savqa.evaluate(run, store, parts=parts | {"head": unlinked})
     with pytest.raises(savqa.InputError, match="no part 'atention'"):
         train(store, tmp_path / "other", parts={"atention": Tempered})
+
+
+def test_evaluate_takes_a_choices_file(run, files, tmp_path):
+    with editing(files / "val_balanced_questions.json") as questions:
+        for q in questions.values():
+            q["types"]["detailed"] = "any"
+    store = savqa.prepare("gqa", files, tmp_path / "store", splits=["val"])
+    choices = {key: {"valid": run.answers, "plausible": [q["answer"]]} for key, q in questions.items()}
+    (tmp_path / "choices.json").write_text(json.dumps(choices))
+    scores = savqa.evaluate(run, store, choices=tmp_path / "choices.json", device="cpu")
+    assert (scores["validity"], scores["plausibility"]) == (100, scores["accuracy"])
+
+
+def test_the_submission_split_is_read_on_request_and_answered_whole(run, files, tmp_path, caplog):
+    asked = {f"0{n}": {"imageId": "val0", "question": "Is it red?", "isBalanced": False} for n in range(3)}
+    (files / "submission_all_questions.json").write_text(json.dumps(asked))
+    assert "submission" not in savqa.prepare("gqa", files, tmp_path / "usual", max_images=1).splits
+    store = savqa.prepare("gqa", files, tmp_path / "store", splits=["submission"])
+    savqa.predict(run, store, "submission", tmp_path / "out.json", device="cpu")
+    assert [row["questionId"] for row in json.loads((tmp_path / "out.json").read_text())] == list(asked)
+    assert "would refuse this file for lacking ids" in caplog.text
