@@ -1,6 +1,7 @@
 """A progress bar on a terminal, and a line now and then in a log."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -15,7 +16,7 @@ SECONDS = 30
 
 def progress(items: Iterable[T], label: str, total: int) -> Iterator[T]:
     console, last = Console(stderr=True, force_jupyter=False), time.monotonic()
-    if console.is_terminal:
+    if sys.stderr.isatty():  # rich takes a notebook for a terminal.
         yield from track(items, label, total, console=console, transient=True)
         return
     for n, item in enumerate(items):
