@@ -30,10 +30,15 @@ def cluster():
         def handle(self):
             seen.requests.append(self.rfile.readline())
 
+    # An earlier test's download of the detector may have left a connection open in this process.
+    earlier = {(connection.laddr, connection.raddr) for connection in psutil.Process().net_connections("tcp")}
+
     def look():
         for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
             with suppress(psutil.Error):
                 for connection in process.net_connections("tcp"):
+                    if (connection.laddr, connection.raddr) in earlier:
+                        continue
                     seen.listening |= {connection.laddr.ip} if connection.status == "LISTEN" else set()
                     seen.peers |= {connection.raddr.ip} if connection.raddr else set()
 
@@ -86,8 +91,8 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
         head.register_forward_pre_hook(note)
         return head
 
-    # 215 questions a batch leave a last batch of two, so that there too a worker has nothing.
-    changes = EXACT | {"train.batch": 215, "train.epochs": 1, "sns.train.epochs": 1}
+    # 218 questions a batch leave a last batch of two, so that there too a worker has nothing.
+    changes = EXACT | {"train.batch": 218, "train.epochs": 1, "sns.train.epochs": 1}
     runs = []
     for workers in (1, 3):
         monkeypatch.setenv("SAVQA_STAGES", str(tmp_path / f"stages-{workers}"))
@@ -97,7 +102,7 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
     for stage in ("", "sns"):
         for ours, theirs in zip(three.curves(stage), one.curves(stage), strict=True):
             assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=1e-3)
-    assert 6 * len(three.images["trained_on"]) % 215 == 2
+    assert three.manifest["questions"] % 218 == 2
     held_out = 6 * len(three.images["held_out"])
     scored = [len(path.read_text()) for path in notes.iterdir() if path.name != str(os.getpid())]
     assert len(scored) == 3

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import as_vqa2, editing, train
+from helpers import ALIGNED, as_vqa2, editing, train
 
 import savqa
 from savqa.data.photos import bare_id
@@ -54,7 +54,13 @@ def test_deleting_vals_graphs_and_answers_changes_no_prediction(real, photos, tm
     assert (len(whole.split("val").graphs), len(bare.split("val").graphs)) == (60, 0)
 
     run, again = (
-        train(store, tmp_path / f"run-{store.path.name}", epochs=4, set={"train.batch": 16}) for store in (whole, bare)
+        train(
+            store,
+            tmp_path / f"run-{store.path.name}",
+            epochs=4,
+            set={"train.batch": 16, "generator.train.epochs": 1, "sns.train.epochs": 1},
+        )
+        for store in (whole, bare)
     )
     expected = savqa.predict(run, whole, "val")
     assert len(expected) == 174
@@ -79,6 +85,9 @@ def test_a_gqa_generator_labels_the_same_photos_in_vqa2s_layout(real, tmp_path):
 
 def test_true_graphs_train_and_score(real, tmp_path):
     store = savqa.prepare("gqa", real / "gqa-graphs", tmp_path / "store", max_images=541)
-    scores = train(store, tmp_path / "run", epochs=6).scores
+    run = train(store, tmp_path / "run", epochs=3, set=ALIGNED | {"made_up.per_epoch": 2000, "made_up.noise": 0})
+    scores, split, answers = run.scores, store.split("val"), savqa.predict(run, store, "val", device="cpu")
     assert (scores["split"], scores["graphs"], scores["questions"], scores["open"]) == ("val", "true", 1212, None)
-    assert scores["accuracy"] > scores["most_frequent_answer"]
+    assert scores["accuracy"] > 3 * scores["most_frequent_answer"]
+    unseen = [q for q in map(split.question, range(len(split))) if q.answers[0][0] not in run.answers]
+    assert sum(q.credit(answers[q.id]) for q in unseen) > len(unseen) / 4

@@ -175,7 +175,7 @@ def _check_coverage(split: Split, store: Store, config: Config) -> None:
     if count > MOST_LACKING * len(split):
         remedy = f"Prepare the store with {split.name}_sceneGraphs.json, or use --graphs predicted."
         raise InputError(
-            f"{message} {'Prepare the store with their features or photos.' if 'regions' in what else remedy}"
+            f"{message} {'Prepare the store with their --features or photos.' if 'regions' in what else remedy}"
         )
     if count:
         log.warning("%s They are answered without.", message)
