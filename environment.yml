@@ -13,6 +13,8 @@ dependencies:
   - spacy-model-en_core_web_lg=3.8
   - transformers=5
   - h5py=3
+  - pytorch_geometric=2
+  - optuna=4
   - typer=0.27
   - rich=15
   - seaborn=0.13

@@ -1,64 +1,85 @@
-"""Questions a second of a preset on a store's true graphs, with batching, through the real training step.
+"""Questions a second of a preset on a store's true graphs, through the real training step and its loaders.
 
-    python benchmarks/speed.py STORE [--preset paper] [--steps 12] [--device auto]
+    python benchmarks/speed.py STORE [--preset paper] [--set KEY=VALUE]... [--steps 12] [--device auto]
 
-Prints one JSON line. Run it on an idle machine.
+Prints one JSON line. `waiting` is the share of training spent waiting for a batch. Run it on an idle machine.
 """
 
 import argparse
 import json
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 import savqa
-from savqa.data.categories import Categories
 from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts
-from savqa.training.answering import Answering
-from savqa.training.inputs import AlignedInputs, Inputs
-from savqa.training.loop import batches, take_step
-from savqa.training.making import mine_categories
-from savqa.training.optimiser import make_optimiser
+from savqa.training.assembling import assemble, plan
+from savqa.training.feeding import fed
+from savqa.training.progress import fit_here
+from savqa.training.settling import settle
+from savqa.training.stepping import stepper
+from savqa.training.task import Task
 from savqa.training.team import Team
-from savqa.workflows.train import settle
 
-WARM_UP = 2  # steps that are not timed
+
+def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:
+    model, size, warm_up = task.model().to(device), task.schedule.batch, max(2, steps // 4)
+    take_step, rng = stepper(task, model, device, Team()), np.random.default_rng(0)
+    # Every batch is full and new, however small the store is.
+    jobs = [rng.choice(task.training, size) for _ in range(warm_up + steps)]
+
+    def clock() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    def rate(stream: Iterator[Any], work: Callable[[Any], object]) -> tuple[float, float]:
+        for _ in range(warm_up):
+            work(next(stream))
+        start, waited = clock(), 0.0
+        for _ in range(steps):
+            asked, batch = time.perf_counter(), next(stream)
+            waited += time.perf_counter() - asked
+            work(batch)
+        seconds = clock() - start
+        return round(size * steps / seconds, 1), round(waited / seconds, 3)
+
+    with fed(
+        lambda rows: task.load(rows, 0), jobs, len(jobs), device, task.slow_to_load, take_step.takes_parcels
+    ) as stream:
+        train, waiting = rate(stream, lambda batch: take_step(batch, 0, 1e-4))
+    model.eval()
+    feeding = fed(task.show, jobs, len(jobs), device, task.slow_to_load)
+    with torch.no_grad(), autocast(device, task.config.precision), feeding as stream:
+        predict, _ = rate(stream, lambda batch: task.tally(model, batch))
+    return {"train": train, "waiting": waiting, "predict": predict}
+
+
+def build(store: savqa.Store, config: savqa.Config, device: torch.device, folder: Path) -> Task:
+    config = settle(config, store)
+    run = savqa.Run.create(folder / "run", store, config, Parts(), None, None, *plan(store, config, None, None))
+    return assemble(run, store, Parts(), device, fit_here(device))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store")
     parser.add_argument("--preset", default="paper")
+    parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
-    store, device = savqa.Store(args.store), choose_device(args.device)
-    config = settle(savqa.load_config(args.preset).set({"graphs": "true"}), store)
-    inputs = Inputs(store, "train", config, Parts())
-    if "aligned" in config.model.streams:
-        categories, answers = Categories.load(mine_categories(store, config, None)), Answering(inputs).answers
-        inputs = AlignedInputs(store, "train", config, Parts(), categories=categories, answers=answers)
-    task = Answering(inputs)
-    model = task.model().to(device)
-    optimiser = make_optimiser(model, config.train)
-    work = list(batches(task, 0, WARM_UP + args.steps))
-
-    def rate(step: Callable[[np.ndarray], object]) -> float:
-        for n, rows in enumerate(work):
-            if n == WARM_UP:
-                start = time.perf_counter()
-            step(rows)
-            if device.type == "cuda":
-                torch.cuda.synchronize()
-        return round(sum(map(len, work[WARM_UP:])) / (time.perf_counter() - start), 1)
-
-    result = {"train": rate(lambda rows: take_step(task, model, optimiser, rows, 0, 1e-4, device, Team()))}
-    with torch.no_grad(), autocast(device, config.precision):
-        result["predict"] = rate(lambda rows: model.eval()(task.inputs.batch(rows, device)))
-    print(json.dumps(result))
+    changes = {"graphs": "true", "made_up.per_epoch": 0, "made_up.pretraining": 0}
+    config = savqa.load_config(args.preset).set(changes | dict(change.split("=", 1) for change in args.set))
+    device = choose_device(args.device)
+    with tempfile.TemporaryDirectory() as folder:
+        print(json.dumps(measure(build(savqa.Store(args.store), config, device, Path(folder)), device, args.steps)))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,9 @@ from ray.train.torch.config import _TorchBackend
 
 from ray_jobs.cluster import is_private, session, worker_resources
 from savqa.errors import InputError
-from savqa.training.loop import Fit, Task, fit
+from savqa.training.loop import Fit, fit
 from savqa.training.progress import narrated
+from savqa.training.task import Task
 from savqa.training.team import Team
 
 log = logging.getLogger(__name__)

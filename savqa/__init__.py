@@ -5,9 +5,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from savqa.config import Config, load_config
+    from savqa.config import Config
     from savqa.data.store import Store
     from savqa.errors import InputError
+    from savqa.presets import load_config
     from savqa.training.run import Run
     from savqa.workflows.ask import Asker, ask
     from savqa.workflows.demo import demo
@@ -38,7 +39,7 @@ __all__ = [
 
 _HOMES = {
     "Config": "config",
-    "load_config": "config",
+    "load_config": "presets",
     "InputError": "errors",
     "Store": "data.store",
     "Run": "training.run",

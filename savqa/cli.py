@@ -11,8 +11,8 @@ import typer
 from typer import Argument, Option
 
 import savqa
-from savqa.config import PRESETS
 from savqa.errors import InputError
+from savqa.presets import PRESETS
 from savqa.results.scores import describe
 
 app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from savqa.errors import InputError
-from savqa.files import PathLike, read_json
 
-Stream = Literal["visual", "semantic", "question", "aligned"]
+# Exp. 3's joint stream holds both graphs. The last two are models of their own.
+Stream = Literal["visual", "semantic", "joint", "question", "aligned", "selfgraph"]
+# In leaked and named graphs, annotations are mixed into the predicted ones. Both are diagnostics.
+Graphs = Literal["auto", "true", "predicted", "leaked", "named"]
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
@@ -25,9 +27,10 @@ class Schedule:
     learning_rate: float = 1e-4
     warmup: int = bounded(0)  # steps
     decay: bool = False  # linearly, to zero at the last step
+    drop_every: int = bounded(0)  # epochs after which the rate falls to a tenth; 0 for never
     weight_decay: float = 0.0
     clip: float = 0.0  # largest gradient norm; 0 for no limit
-    muon: bool = False  # in place of AdamW, for the hidden linear layers
+    optimiser: Literal["adamw", "adam", "adabelief", "muon"] = "adamw"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Model:
     label_smoothing: float = bounded(0.1, below=1)
     answer_start: float = 0.0  # above 0, an answer's output weights start as its word vector, at this length
     guided: bool = True  # Exp. 4 turns it off
+    stream_heads: bool = True  # Exp. 5 trains the fused head alone
     supernode: Literal["sns", "even", "top1", "generator"] = "sns"  # Exp. 8, 7 and 6, or the generator's confidences
     # The aligned stream, which is not in the paper:
     aligned_blocks: int = 4
@@ -51,6 +55,29 @@ class Model:
     pointer: bool = True
     regions: bool = True  # a predicted graph's objects carry their regions' features
     word_dropout: float = bounded(0.1, below=1)  # on a graph's labels
+
+
+@dataclass(frozen=True)
+class SelfGraph:
+    """SelfGraphVQA. Its node, link and question width, its heads and its classifier's dropout are `Model`'s."""
+
+    similarity: Literal["none", "local", "global", "selfsim"] = "selfsim"
+    link: bool = False  # the link regulariser, which unfreezes the generator
+    beta: float = 1.0  # the weight of both
+    temperature: float = bounded(0.1, least=0.001)  # of selfsim's distributions
+    augment: Literal["auto", "photos", "regions", "graph"] = "auto"  # auto: the first that the store allows
+    views: int = 2  # of each photo or set of regions, computed ahead
+    instructions: int = 5  # M, and so the GAT's layers
+    layers: int = 3  # of the question's encoder, and of its decoder
+    graph_width: int = 512
+    encoder: Literal["transformer", "bert"] = "transformer"
+    bert: str = "google-bert/bert-base-uncased"  # on the Hugging Face hub, or a folder
+    bert_layers: int = 12  # the first so many are kept
+    frozen_bert: bool = False
+
+    @property
+    def siamese(self) -> bool:
+        return self.similarity != "none" or self.link
 
 
 @dataclass(frozen=True)
@@ -86,7 +113,8 @@ class SNS:
 
 @dataclass(frozen=True)
 class Config:
-    graphs: Literal["auto", "true", "predicted"] = "auto"  # auto: predicted where the store has regions
+    graphs: Graphs = "auto"  # auto: predicted where the store has regions
+    wrong_names: float = bounded(0.0, below=1)  # Table 3: share of annotated names that are replaced at random
     seed: int = bounded(0, below=2**32)
     held_out: float = bounded(0.1, below=1)  # share of training images that chooses checkpoints
     unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
@@ -94,9 +122,44 @@ class Config:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where the hardware has it
     model: Model = Model()
     train: Schedule = Schedule()
+    selfgraph: SelfGraph = SelfGraph()
     made_up: MadeUp = MadeUp()
     generator: Generator = Generator()
     sns: SNS = SNS()
+
+    def has(self, *streams: Stream) -> bool:
+        """Whether the model has any of these streams."""
+        return any(stream in self.model.streams for stream in streams)
+
+    @property
+    def graphs_used(self) -> str:
+        return self.graphs if self.has("semantic", "joint", "aligned", "selfgraph") else "none"
+
+    @property
+    def generated(self) -> bool:
+        """Whether the model's graphs come through a generator."""
+        return self.graphs_used in ("predicted", "leaked", "named")
+
+    @property
+    def uses_regions(self) -> bool:
+        return self.generated or self.has("visual", "joint")
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether the answering model itself takes regions' features, where the store has any."""
+        beside = (self.has("aligned") and self.model.regions) or (self.has("selfgraph") and self.selfgraph.link)
+        return self.has("visual", "joint") or (beside and self.generated)
+
+    @property
+    def made_up_per_epoch(self) -> int:
+        return round(self.made_up.per_epoch * (self.made_up.predicted if self.generated else 1)) * self.has("aligned")
+
+    @property
+    def graphs_label(self) -> str:
+        """What a score was measured with. Only scores with one label can be ranked."""
+        used = self.graphs_used
+        wrong = f", {self.wrong_names:.0%} wrong names" if self.wrong_names and used in ("true", "named") else ""
+        return used + wrong
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key."""
@@ -113,8 +176,8 @@ class Config:
             config = _replace(config, key.split("."), key, value)
         if config.model.width % config.model.heads:
             raise InputError(f"model.width ({config.model.width}) must divide by model.heads ({config.model.heads}).")
-        if "aligned" in config.model.streams and len(config.model.streams) > 1:
-            raise InputError("model.streams: the aligned stream takes the regions itself, and trains alone.")
+        if config.has("aligned", "selfgraph") and len(config.model.streams) > 1:
+            raise InputError("model.streams: the aligned and the selfgraph stream each train alone.")
         return config
 
 
@@ -140,6 +203,8 @@ def _parse(kind: Any, limits: tuple[float, float], key: str, value: Any) -> Any:
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple) and value else str(value).split(",")
         return tuple(_parse(get_args(kind)[0], limits, key, item) for item in items)
+    if kind is str:
+        return str(value)
     text = str(value).strip().lower()
     if kind not in (int, float):
         choices = {"true": True, "false": False} if kind is bool else {choice: choice for choice in get_args(kind)}
@@ -153,122 +218,3 @@ def _parse(kind: Any, limits: tuple[float, float], key: str, value: Any) -> Any:
         pass
     wanted = f"{'a whole' if kind is int else 'a'} number of at least {limits[0]}"
     raise InputError(f"{key} is {value!r}; it takes {wanted}{f', below {limits[1]}' * (limits[1] < math.inf)}.")
-
-
-def paper() -> Config:
-    """SA-VQA at its published size."""
-    return Config()
-
-
-def paper_small() -> Config:
-    """The same model, sized for thousands of questions and a laptop."""
-    stage = {"width": 256, "train.batch": 8}
-    return paper().set(
-        {
-            "model": {"width": 128, "heads": 4, "feed_forward": 256, "blocks_per_stage": 1, "decoder_blocks": 1},
-            "model.grid": 8,
-            "model.dropout": 0.1,
-            "model.answer_start": 4.0,
-            "train": {"epochs": 8, "learning_rate": 1e-3, "warmup": 200, "decay": True, "weight_decay": 0.05},
-            "train.clip": 1.0,
-            "generator": stage,
-            "sns": stage,
-        }
-    )
-
-
-RECIPE: dict[str, Any] = {  # what goes beyond the paper, at any size
-    "model.streams": "aligned",
-    "model.supernode": "generator",
-    "model.label_smoothing": 0,
-    "model.answer_start": 0,
-    "train.muon": True,
-    "made_up.pretraining": 1,
-    "made_up.edge_dropout": 0.2,
-    "made_up.noise": 0.3,
-}
-
-
-def default() -> Config:
-    """The recipe, sized for a laptop."""
-    return paper_small().set(
-        RECIPE
-        | {
-            "precision": "float32",  # At this width bfloat16 is the slower.
-            "model": {"width": 64, "feed_forward": 128},
-            "train": {"epochs": 5, "learning_rate": 3e-3},
-            "made_up": {"per_epoch": 54_000, "predicted": 0.1},
-            "generator": {"attributes": 108, "edges": 216},
-        }
-    )
-
-
-def finetune() -> Config:
-    """`default` for a model that starts from another run, and so needs no pre-training."""
-    return default().set({"train": {"epochs": 3, "learning_rate": 2e-3}, "made_up.pretraining": 0})
-
-
-def full() -> Config:
-    """The recipe, sized for all of GQA on one GPU."""
-    return default().set(
-        {
-            "held_out": 0.02,
-            "precision": "auto",
-            "model": {"width": 256, "heads": 8, "feed_forward": 1024, "aligned_blocks": 6},
-            "train": {"epochs": 8, "batch": 256, "learning_rate": 1e-3, "warmup": 1000},
-            "made_up": {"per_epoch": 250_000, "predicted": 1, "questions": 3_000_000},
-            "generator": {"width": 512, "train.batch": 32},
-        }
-    )
-
-
-def demo() -> Config:
-    """For the made-up scenes, which have few words and few objects."""
-    stage = {"width": 64, "dropout": 0.1, "train": {"epochs": 3, "batch": 16, "learning_rate": 3e-3}}
-    return paper_small().set(
-        {
-            "model": {"width": 64, "feed_forward": 128, "grid": 4, "dropout": 0.0},
-            "train": {"epochs": 12, "batch": 64, "learning_rate": 2e-3, "warmup": 50},
-            "generator": stage | {"attributes": 6, "edges": 8},
-            "sns": stage,
-        }
-    )
-
-
-def tiny() -> Config:
-    """Seconds of training, for tests."""
-    stage = {"width": 32, "train.epochs": 2}
-    return paper_small().set(
-        {
-            "model": {"width": 32, "heads": 2, "feed_forward": 64},
-            "train": {"epochs": 2, "warmup": 5, "learning_rate": 3e-3},
-            "generator": stage,
-            "sns": stage,
-        }
-    )
-
-
-PRESETS = {
-    "default": default,
-    "finetune": finetune,
-    "full": full,
-    "paper": paper,
-    "paper-small": paper_small,
-    "demo": demo,
-    "tiny": tiny,
-}
-
-
-def load_config(preset: str = "default", file: PathLike | None = None) -> Config:
-    """A preset, with the changes that a JSON file holds."""
-    if preset not in PRESETS:
-        raise InputError(f"There is no preset {preset!r}. The presets are {', '.join(PRESETS)}.")
-    if file is None:
-        return PRESETS[preset]()
-    changes = read_json(file)
-    if not isinstance(changes, dict):
-        raise InputError(f'{file} must hold a JSON object of config keys, such as {{"train": {{"epochs": 3}}}}.')
-    try:
-        return PRESETS[preset]().set(changes)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None

@@ -1,5 +1,9 @@
-"""The one error a user is meant to read."""
+"""The errors that a user is meant to read."""
 
 
 class InputError(Exception):
     """A mistake in a file or an option. The message names it and the remedy; the command line prints no traceback."""
+
+
+class Stopped(BaseException):
+    """A training was asked to stop, and has written a checkpoint. Like Ctrl-C, it is no failure to recover from."""

@@ -1,6 +1,10 @@
 """Which device and which precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from savqa.errors import InputError
 
@@ -25,5 +29,18 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(device, precision))
+@contextmanager
+def autocast(device: torch.device, precision: str) -> Iterator[None]:
+    # Not cuDNN's attention: it is planned anew for every shape, which made an H100 twelve times slower.
+    kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(device, precision)), sdpa_kernel(kernels):
+        yield
+
+
+def seed(device: torch.device, value: int) -> None:
+    """Seeds one device. `torch.manual_seed` visits every kind of device, which is slow enough to show in a step."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(value)
+    else:
+        torch.default_generator.manual_seed(value)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from savqa.files import digest
 from savqa.normalise import normalise, strip
 
 Choices = Mapping[str, Mapping[str, Sequence[str]]]
@@ -39,7 +40,26 @@ class Question:
         return sum(weight for answer, weight in self.answers if answer == prediction)
 
 
-def margin(credits: Sequence[float], images: Sequence[str], samples: int = 2000) -> float | None:
+@dataclass(frozen=True)
+class Marks:
+    """What each of a split's questions earned, in the order of their ids."""
+
+    exam: str  # a hash of the questions and their answers
+    images: Sequence[str]
+    credits: Sequence[float]
+
+    @classmethod
+    def of(cls, questions: Sequence[Question], predictions: Mapping[str, str]) -> "Marks":
+        scored = sorted((q for q in questions if q.balanced), key=lambda q: q.id)
+        exam = digest([[q.id, q.image, q.text, q.answers] for q in scored])
+        return cls(exam, [q.image for q in scored], [q.credit(predictions[q.id]) for q in scored])
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * float(np.mean(self.credits))
+
+
+def margin(credits: Sequence[float] | np.ndarray, images: Sequence[str], samples: int = 2000) -> float | None:
     """Half the 95% interval of the accuracy, in points. Images are resampled, as their questions go wrong together."""
     image = np.unique(images, return_inverse=True)[1]
     right, asked = np.bincount(image, credits), np.bincount(image)

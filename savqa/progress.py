@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
@@ -24,3 +25,15 @@ def progress(items: Iterable[T], label: str, total: int) -> Iterator[T]:
             log.info("  %s: %s of %s", label, f"{n:,}", f"{total:,}")
             last = time.monotonic()
         yield item
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Leaves out progress lines, where many trainings would bury the few that matter. Warnings still show."""
+    logger = logging.getLogger("savqa")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -39,6 +39,9 @@ def files(scenes, tmp_path):
 
 @pytest.fixture(scope="session")
 def store(scenes):
+    """A machine without spaCy can be handed this one, prepared elsewhere."""
+    if prepared := os.environ.get("SAVQA_TEST_STORE"):
+        return savqa.Store(prepared)
     return savqa.prepare("gqa", scenes, scenes.with_name("store"))
 
 
@@ -48,6 +51,19 @@ def run(store, tmp_path_factory):
     return savqa.train(
         store, tmp_path_factory.mktemp("runs") / "run", preset="tiny", epochs=12, device="cpu", track=False
     )
+
+
+@pytest.fixture(scope="session")
+def bert(store, tmp_path_factory):
+    """A BERT of two small layers with random weights, which knows the store's words."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("bert")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted({*" ".join(store.lexicon.words).split()})]
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(folder)
+    BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(folder)
+    return {"selfgraph.encoder": "bert", "selfgraph.bert": str(folder)}
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,15 @@ import torch
 from safetensors.torch import load_file
 
 import savqa
-from savqa.config import RECIPE
+from savqa.models.parts import Parts
+from savqa.presets import RECIPE, SELFGRAPH
+from savqa.training.assembling import assemble, plan
+from savqa.training.progress import fit_here
+from savqa.training.settling import settle
 
 CPU = torch.device("cpu")
 ALIGNED = RECIPE | {"made_up.per_epoch": 200}
+SIAMESE = SELFGRAPH | {"selfgraph": {"layers": 1, "graph_width": 32, "views": 1}}
 EXACT = {"precision": "float32", "model.dropout": 0, "generator.dropout": 0, "sns.dropout": 0}
 
 
@@ -26,6 +31,12 @@ def tiny(**changes):
 
 def train(store, out, **options):
     return savqa.train(store, out, **{"preset": "tiny", "device": "cpu", "track": False} | options)
+
+
+def task(store, folder, device=CPU, **changes):
+    config = settle(tiny(**changes), store)
+    run = savqa.Run.create(folder, store, config, Parts(), None, None, *plan(store, config, None, None))
+    return assemble(run, store, Parts(), device, fit_here(device))
 
 
 def state(folder):

@@ -16,6 +16,7 @@ from savqa.graphs.matching import ANSWERED, KEY, LONGEST, MATCHES, MEMBER, PHRAS
 from savqa.graphs.packed import Packed
 from savqa.models.aligned import AlignedVQA
 from savqa.models.parts import Parts
+from savqa.training.feeding import moved
 from savqa.training.optimiser import orthogonal
 
 LABELS = ["cup", "table", "coffee table", "sofa", "chair", "red", "on", "to the left of"]
@@ -73,7 +74,7 @@ def answers(examples, device=CPU, **changes):
     config = tiny(**ALIGNED).set({"model": changes}).model
     model = AlignedVQA(config, len(WORDS), 0, len(LIST), Parts()).eval()
     torch.nn.init.normal_(model.bias.fixed, std=0.1)
-    batch = collate(examples, LEXICON, MATCHER, LIST, config.alignment, device)
+    batch = moved(collate(examples, LEXICON, MATCHER, LIST, config.alignment), device)
     rows = model.to(device)(batch)["aligned"].softmax(1).tolist()
     return [{answer: p for answer, p in zip([*LIST, *batch.extra], row, strict=True) if p > 1e-10} for row in rows]
 

@@ -11,6 +11,7 @@ from savqa.graphs.masks import stage_masks
 from savqa.models.attention import QueryAttention, guided_attention
 from savqa.models.parts import Parts
 from savqa.models.savqa import SAVQA
+from savqa.training.feeding import Parcel, moved
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 12)).astype(np.float32)
 
@@ -60,7 +61,7 @@ def test_each_stage_lets_through_exactly_its_mask(stream):
     seen = []
     for stage in model.transformers[0].stages:
         stage[0].register_forward_hook(lambda _, inputs, output: seen.append((inputs[0], output)))
-    model(collate(examples, VECTORS, config, CPU))
+    model(collate(examples, VECTORS, config))
 
     images = [e.image_graph(stream) for e in examples]
     sizes = [len(image) for image in images] + [len(e.question.tokens) for e in examples]
@@ -80,22 +81,43 @@ def test_each_stage_lets_through_exactly_its_mask(stream):
     assert len(seen) == 3
 
 
-@pytest.mark.parametrize("changes", [{}, {"guided": False}, {"streams": "question"}, {"streams": "semantic,semantic"}])
+@pytest.mark.parametrize("changes", [{}, {"guided": False}, {"streams": "question"}, {"streams": "joint"}])
 def test_a_batch_equals_its_members_run_alone(changes):
     model, config = build(blocks_per_stage=2, decoder_blocks=2, **changes)
     examples = [example(*size) for size in [(3, 4, 5), (0, 0, 1), (20, 9, 3), (4, 4, 12), (1, 30, 2), (180, 2, 4)]]
-    together = model(collate(examples, VECTORS, config, CPU))
-    alone = [model(collate([one], VECTORS, config, CPU)) for one in examples]
+    together = model(collate(examples, VECTORS, config))
+    alone = [model(collate([one], VECTORS, config)) for one in examples]
     assert_close(together, {head: torch.cat([logits[head] for logits in alone]) for head in together})
+    for packing in ("gpu", "static"):
+        assert_close(model(collate(examples, VECTORS, config, packing)), together)
+
+
+def test_static_batches_have_few_shapes_and_parcels_keep_them_whole():
+    (model, config), rng = build(), np.random.default_rng(0)
+    batches = [
+        collate([example(n, 9, words) for n, words in rng.integers(3, 15, (32, 2))], VECTORS, config, "static")
+        for _ in range(30)
+    ]
+    assert len({Parcel.of(batch).skeleton for batch in batches}) <= 6
+    assert_close(model(Parcel.of(batches[0]).open(CPU)), model(batches[0]), rtol=0, atol=0)
+
+
+def test_a_huge_graph_does_not_blow_up_its_batch():
+    small, huge = [example(10, 0, 8)] * 31, example(300, 0, 8)
+
+    def cells(examples):
+        return sum(g.numel() for g in collate(examples, VECTORS, tiny().model).sequences["semantic"].stages[2].graphs)
+
+    assert cells([*small, huge]) == cells(small) + cells([huge])
 
 
 def test_each_head_sees_its_own_streams():
     model, config = build()
     base, other = example(3, 4, 5), example(2, 3, 5)
-    logits = model(collate([base], VECTORS, config, CPU))
+    logits = model(collate([base], VECTORS, config))
 
     def moved(changed):
-        new = model(collate([changed], VECTORS, config, CPU))
+        new = model(collate([changed], VECTORS, config))
         return {head for head in logits if not torch.allclose(logits[head], new[head], atol=1e-6)}
 
     assert moved(Example(base.question, other.semantic, base.features)) == {"semantic", "fused"}
@@ -107,7 +129,7 @@ def test_each_head_sees_its_own_streams():
 def test_cuda_agrees_with_the_cpu():
     model, config = build()
     examples, cuda = [example(3, 4, 5), example(0, 0, 1), example(20, 9, 3)], torch.device("cuda")
-    expected = model(collate(examples, VECTORS, config, CPU))
+    expected = model(collate(examples, VECTORS, config))
     with torch.autocast("cuda", torch.bfloat16):
-        found = model.to(cuda)(collate(examples, VECTORS, config, cuda))
+        found = model.to(cuda)(moved(collate(examples, VECTORS, config), cuda))
     assert_close(found, expected, atol=0.05, rtol=0.05, check_device=False)

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, editing, train
+from helpers import editing, train
 from torch import nn
 
 import savqa
@@ -16,7 +16,7 @@ def logits(run, store, split, **options):
     """The fused head's logits by question id: far more telling than the answers alone."""
     answerer = Answerer(run, store, split, device="cpu", **options)
     with torch.no_grad():
-        rows = answerer.model(answerer.inputs.batch(range(len(answerer.split)), CPU))["fused"]
+        rows = answerer.model(answerer.inputs.batch(range(len(answerer.split))))["fused"]
     return dict(zip(answerer.split.table.keys, rows, strict=True))
 
 

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from filelock import FileLock
 from helpers import CPU, editing, state, tiny, train
 from torch.testing import assert_close
@@ -15,8 +14,8 @@ from savqa.data.stage import open_graphs
 from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.training import checkpoint
+from savqa.training.dividing import divide
 from savqa.training.generating import annotated_images
-from savqa.training.inputs import divide
 from savqa.training.labelling import Labelling, Labels
 from savqa.training.stages import Stages
 from savqa.workflows.predict import Answerer
@@ -145,7 +144,7 @@ def test_a_stage_is_built_once_for_its_own_settings(store, run):
 @pytest.mark.parametrize(("mode", "weights"), [("top1", [1.0]), ("even", [0.2] * 5)])
 def test_supernodes_without_sns(store, run, mode, weights):
     stages = Stages(store, run.config.set({"model.supernode": mode}), CPU)
-    scene = open_graphs(stages.weigh(stages.training_graphs(), stages.generator(), run.path / "absent"))[1]["train0"]
+    scene = open_graphs(stages.weigh(stages.training_graphs(), run.path / "absent"))[1]["train0"]
     assert scene.confidences[0].tolist() == pytest.approx(weights)
 
 
@@ -157,9 +156,3 @@ def test_without_regions_the_semantic_stream_trains_alone(files, tmp_path):
     with pytest.raises(savqa.InputError, match="--features"):
         train(store, tmp_path / "refused", graphs="predicted")
     assert not (tmp_path / "refused").exists()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_every_stage_trains_on_cuda(store, tmp_path):
-    run = train(store, tmp_path / "run", device="cuda", seed=5, epochs=4)
-    assert run.curves()[-1]["loss"] < run.curves()[1]["loss"]

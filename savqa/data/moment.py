@@ -10,7 +10,7 @@ from savqa.data.store import Split, Store
 from savqa.data.words import Lexicon
 from savqa.metrics import Question
 
-IMAGE = "image"
+IMAGE, MOMENT = "image", "moment"  # the names of its image and its split
 
 
 class OneQuestion(Split):

@@ -95,6 +95,18 @@ class Regions:
     edges: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int32))  # of a ready-made graph
     edge_confidences: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
+    @classmethod
+    def none(cls, width: int) -> "Regions":
+        labels, confidences = np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32)
+        boxes, features = np.zeros((0, 4), np.float32), np.zeros((0, width), np.float16)
+        return cls(boxes, features, labels, confidences, labels, confidences, [])
+
+    def renumbered(self, vocabulary: Vocabulary) -> "Regions":
+        number = np.vectorize(lambda n: vocabulary[self.words[n]], [np.int32])
+        return dataclasses.replace(
+            self, names=number(self.names), attributes=number(self.attributes), words=vocabulary.words
+        )
+
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Intersection over union of every pair: [n, 4] and [m, 4] give [n, m]."""

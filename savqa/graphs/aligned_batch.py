@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch import as_tensor as tensor
 
 from savqa.data.scene import SceneGraph
 from savqa.data.words import Lexicon, first_seen
 from savqa.graphs.alignment import align, telling
-from savqa.graphs.layout import ROUND, Layout, lay_out, positions
+from savqa.graphs.layout import ROUND, Layout, Packing, lay_out, positions
 from savqa.graphs.matching import MATCHES, Matcher
 from savqa.graphs.packed import Packed
 
@@ -52,7 +52,7 @@ class AlignedBatch:
     object_flags: Tensor
     word_flags: Tensor  # A [SEP] has the greatest of its words' flags, and whether its question is made up.
     positions: Tensor  # in the question, where [SEP] is 0
-    object_pairs: Tensor  # [pair, feature]
+    object_pairs: Tensor  # [feature, pair]
     object_words: Tensor  # [pair, feature]
     layout: Layout  # Its graphs hold rows of the bias table.
     separators: Tensor  # [question]: the [SEP] tokens
@@ -67,10 +67,10 @@ def collate(
     matcher: Matcher,
     column: Mapping[str, int],
     matching: bool,
-    device: torch.device,
+    packing: Packing = "cpu",
 ) -> AlignedBatch:
     """`column` places the answer list. Without `matching`, no word is matched with any label."""
-    tensor, graph = partial(torch.as_tensor, device=device), Packed([e.scene for e in examples])
+    graph = Packed([e.scene for e in examples])
     n, q = graph.counts, np.array([len(e.words) + 1 for e in examples])
     words, real = np.concatenate([e.words for e in examples]), np.arange(max(q.max() - 1, 1)) < q[:, None] - 1
     padded = np.full(real.shape, -1)
@@ -104,9 +104,9 @@ def collate(
         object_flags=tensor(alignment.objects),
         word_flags=tensor(word_flags),
         positions=tensor(place),
-        object_pairs=tensor(alignment.object_pair).T,
+        object_pairs=tensor(alignment.object_pair),
         object_words=tensor(alignment.object_word[real[graph.question]]),
-        layout=lay_out(rows, q.tolist(), int(n.sum() + q.sum()), device),
+        layout=lay_out(rows, q.tolist(), int(n.sum() + q.sum()), packing),
         separators=tensor(len(graph) + np.flatnonzero(place == 0)),
         halves=tensor(halves),
         candidates=Candidates(*map(tensor, (question, slot, token, role, word, features, columns))),

@@ -60,6 +60,11 @@ def visual_graph(regions: int) -> np.ndarray:
     return np.ones((regions, regions), bool)
 
 
+def joint_graph(semantic: np.ndarray, regions: int) -> np.ndarray:
+    """Exp. 3: the semantic and the visual graph on the diagonal, and ones elsewhere."""
+    return np.pad(semantic, (0, regions), constant_values=True)
+
+
 def question_graph(tokens: np.ndarray, heads: np.ndarray) -> Graph:
     """[SEP], then the words, each linked with its head in the dependency tree."""
     nodes = len(tokens) + 1

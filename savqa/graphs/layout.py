@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 LIKE = 0.7  # a sequence joins a group if it is at least this share of the group's longest
+GPU_GROUP = 500_000  # pairs of tokens that a further group must save on a GPU, where each costs more launches
 ROUND = 64  # Rows come in multiples of this, as a CPU compiles a bfloat16 matmul anew for every shape.
+
+Packing = Literal["cpu", "gpu", "static"]  # static: in so few shapes that a GPU can record a step for each
 
 
 @dataclass(frozen=True)
@@ -31,33 +35,42 @@ class Layout:
         return torch.cat([*(group.flatten(0, 1) for group in groups), filler]).index_select(0, self.slots)
 
 
-def lay_out(masks: Sequence[np.ndarray], question_lengths: Sequence[int], tokens: int, device: torch.device) -> Layout:
+def lay_out(
+    masks: Sequence[np.ndarray], question_lengths: Sequence[int], tokens: int, packing: Packing = "cpu"
+) -> Layout:
     """One stage's layout for `tokens` packed tokens: every sequence's image tokens, then every sequence's question."""
     lengths = np.array([len(mask) for mask in masks])
     order = np.argsort(-lengths, kind="stable")
-    groups: list[list[int]] = []
-    for n in order:
-        if not groups or lengths[n] < LIKE * lengths[groups[-1][0]]:
-            groups.append([])
+    groups: list[list[int]] = [[]]
+    worthwhile, longest = {"cpu": 0, "gpu": GPU_GROUP, "static": np.inf}[packing], lengths.max()
+    for left, n, length in zip(range(len(order), 0, -1), order.tolist(), lengths[order].tolist(), strict=True):
+        if length < LIKE * longest and left * (longest**2 - length**2) > worthwhile:
+            groups, longest = [*groups, []], length
         groups[-1].append(n)
 
     starts, offset, graphs, real = np.empty_like(lengths), 0, [], []
     for group in groups:
-        longest = lengths[group[0]]
+        longest = coarse(lengths[group[0]], 32) if packing == "static" else lengths[group[0]]
         # Padding attends to itself, so that no softmax is over nothing.
         graph = np.tile(np.eye(longest, dtype=masks[0].dtype), (len(group), 1, 1))
         for row, n in enumerate(group):
             graph[row, : lengths[n], : lengths[n]] = masks[n]
             starts[n], offset = offset, offset + longest
-        graphs.append(torch.as_tensor(graph, device=device))
-        real.append(torch.as_tensor(np.arange(longest) < lengths[group, None], device=device))
+        graphs.append(torch.as_tensor(graph))
+        real.append(torch.as_tensor(np.arange(longest) < lengths[group, None]))
 
     counts = np.concatenate([lengths - question_lengths, question_lengths])
     slots = np.repeat(np.concatenate([starts, starts + lengths - question_lengths]), counts) + positions(counts)
-    places = torch.as_tensor(order.argsort(), device=device)
+    places = torch.as_tensor(order.argsort())
     filler = -len(slots) % ROUND
-    filled = torch.as_tensor(np.concatenate([slots, offset + np.arange(filler)]), device=device)
+    filled = torch.as_tensor(np.concatenate([slots, offset + np.arange(filler)]))
     return Layout(tokens - len(slots), filler, filled, graphs, real, places)
+
+
+def coarse(size: int, least: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12... times `least`."""
+    step = least << max((int(size) // least).bit_length() - 2, 0)
+    return max(size + -size % step, least)
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:

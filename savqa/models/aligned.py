@@ -39,7 +39,7 @@ class AlignmentBias(nn.Module):
             across = self.object_words(batch.object_words).view(-1, self.fixed.shape[1])
             # Scaled up, so that Adam's small steps can make a bias decisive within a short training.
             table = F.pad(
-                8 * torch.cat([self.fixed, self.object_pairs(batch.object_pairs), across]), (0, 0, 1, 0), value=NEVER
+                8 * torch.cat([self.fixed, self.object_pairs(batch.object_pairs.T), across]), (0, 0, 1, 0), value=NEVER
             )
         rows = batch.layout.graphs
         found = table.index_select(0, torch.cat([group.flatten() for group in rows])).split([g.numel() for g in rows])

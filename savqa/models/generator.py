@@ -21,7 +21,7 @@ class RegionBatch:
     features: Tensor  # [region, width]
     names: Tensor  # [region, name]: the detector's confidence in each
     attributes: Tensor  # [region, attribute]: likewise
-    pairs: Tensor  # [pair, 2]: every ordered pair of different regions in one image
+    pairs: Tensor  # [pair, 2]: ordered pairs of regions in one image
 
 
 class Labeller(nn.Module):
@@ -62,20 +62,23 @@ class SceneGraphGenerator(nn.Module):
 
     def forward(self, batch: RegionBatch) -> tuple[Tensor, Tensor, Tensor]:
         """Logits: [region, name], [region, attribute] and [pair, 1 + predicate], where 0 is no edge."""
+        x = self._describe(batch)
+        names, attributes = self.names(x, batch.names), self.attributes(x, batch.attributes)
+        return names.float(), attributes.float(), self._relate(x, batch)
+
+    def links(self, batch: RegionBatch) -> Tensor:
+        """Log-probabilities of each pair's predicate, given that it has one: [pair, predicate]."""
+        return self._relate(self._describe(batch), batch)[:, 1:].log_softmax(1)
+
+    def _describe(self, batch: RegionBatch) -> Tensor:
         described = torch.cat([standard(self.names.meaning(batch.names)), batch.boxes], 1)
-        x = self.dropout(F.relu(self.regions(standard(batch.features)) + self.labels(described)))
+        return self.dropout(F.relu(self.regions(standard(batch.features.float())) + self.labels(described)))
+
+    def _relate(self, x: Tensor, batch: RegionBatch) -> Tensor:
         subjects, objects = self.roles(x).chunk(2, 1)
         a, b = batch.pairs.T
-        pair = (
-            subjects.index_select(0, a)
-            + objects.index_select(0, b)
-            + self.geometry(geometry(batch.boxes[a], batch.boxes[b]))
-        )
-        return (
-            self.names(x, batch.names).float(),
-            self.attributes(x, batch.attributes).float(),
-            self.predicates(F.relu(pair)).float(),
-        )
+        placed = self.geometry(geometry(batch.boxes[a], batch.boxes[b]))
+        return self.predicates(F.relu(subjects.index_select(0, a) + objects.index_select(0, b) + placed)).float()
 
 
 def geometry(a: Tensor, b: Tensor) -> Tensor:

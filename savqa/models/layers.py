@@ -1,6 +1,7 @@
 """Small pieces that several networks share."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,10 +16,8 @@ class Loss:
 
 
 class MLP(nn.Sequential):
-    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> None:
-        super().__init__(
-            nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs)
-        )
+    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float = 0.0, bend: Any = nn.ReLU) -> None:
+        super().__init__(nn.Linear(inputs, hidden), bend(inplace=True), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
 def standard(x: Tensor) -> Tensor:

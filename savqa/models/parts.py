@@ -20,8 +20,8 @@ UserParts = Mapping[str, Callable[..., Any]] | None
 
 
 def answer_head(inputs: int, answers: int, config: Model) -> nn.Module:
-    """Section 5.4: pooled features, [question, inputs], to logits."""
-    return MLP(inputs, config.width, answers, config.dropout)
+    """SA-VQA's head (5.4) and SelfGraphVQA's classifier (C.1): pooled features, [question, inputs], to logits."""
+    return MLP(inputs, config.width, answers, config.dropout, nn.ELU if "selfgraph" in config.streams else nn.ReLU)
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,16 @@ class Parts:
 
     def check_used(self, config: Model) -> None:
         """A part that no stream uses would be recorded with the run and change nothing."""
-        aligned = "aligned" in config.streams
-        used = {"attention": not aligned, "aligned_attention": aligned, "semantic_graph": "semantic" in config.streams}
+        streams = {*config.streams}
+        used = {
+            "attention": streams - {"aligned", "selfgraph"},
+            "aligned_attention": streams & {"aligned"},
+            "semantic_graph": streams & {"semantic", "joint"},
+        }
         for name in self.record():
             if not used.get(name, True):
-                streams = ", ".join(config.streams)
-                raise InputError(f"The part {name!r} is not used by the streams {streams}. Choose another preset.")
+                named = ", ".join(config.streams)
+                raise InputError(f"The part {name!r} is not used by the streams {named}. Choose another preset.")
 
     def record(self) -> dict[str, dict[str, str]]:
         """The name and source hash of each part that is the user's own."""

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from savqa.config import Model
+from savqa.config import Model, Stream
 from savqa.graphs.batch import Batch, Nodes
 from savqa.models.layers import MLP, Loss, standard
 from savqa.models.parts import Parts
@@ -15,7 +15,7 @@ def head_names(config: Model) -> list[str]:
     """One head for each stream, numbered where a stream comes twice, and one for their early fusion."""
     streams = config.streams
     names = [f"{stream}_{n}" if streams.count(stream) > 1 else stream for n, stream in enumerate(streams, 1)]
-    return [*names, "fused"] if len(names) > 1 else names
+    return [*(names if config.stream_heads else ()), "fused"] if len(names) > 1 else names
 
 
 class SAVQA(nn.Module):
@@ -25,7 +25,7 @@ class SAVQA(nn.Module):
         self.words = MLP(word_width, config.feed_forward, width)
         self.symbols = nn.Embedding(1 + config.grid**2, width)
         nn.init.normal_(self.symbols.weight, std=0.1)
-        if "visual" in config.streams:
+        if {"visual", "joint"} & {*config.streams}:
             self.regions = nn.Linear(feature_width, width)
         self.transformers = nn.ModuleList(Transformer(config, lambda: parts.attend(config)) for _ in config.streams)
         inputs = {name: width * len(config.streams) if name == "fused" else width for name in head_names(config)}
@@ -38,20 +38,27 @@ class SAVQA(nn.Module):
         def embed(nodes: Nodes) -> Tensor:  # for a SuperNode, the weighted sum of Eq. 1
             return F.embedding_bag(nodes.tokens, table, per_sample_weights=nodes.weights, mode="sum")
 
-        question, features = embed(batch.question), []
-        for stream, transformer in zip(self.config.streams, self.transformers, strict=True):
+        def image(stream: Stream) -> Tensor:
+            if stream == "joint":
+                return torch.cat([image("semantic"), image("visual")]).index_select(0, batch.joint)
             if stream == "visual":
-                image = self.regions(standard(batch.features))
-            else:
-                image = embed(batch.semantic) if stream == "semantic" else question[:0]
-            features.append(transformer(image, question, batch.sequences[stream]))
+                return self.regions(standard(batch.features.float()))
+            return embed(batch.semantic) if stream == "semantic" else question[:0]
+
+        question = embed(batch.question)
+        features = [
+            transformer(image(stream), question, batch.sequences[stream])[: batch.count]
+            for stream, transformer in zip(self.config.streams, self.transformers, strict=True)
+        ]
         if "fused" in self.heads:
             features.append(torch.cat(features, 1))  # early fusion
-        return {name: head(x).float() for (name, head), x in zip(self.heads.items(), features, strict=True)}
+        heard = features[-len(self.heads) :]
+        return {name: head(x).float() for (name, head), x in zip(self.heads.items(), heard, strict=True)}
 
 
-def answer_losses(logits: dict[str, Tensor], target: Tensor, smoothing: float) -> dict[str, Loss]:
-    """Eq. 4: a cross-entropy for each head. target: [question, answer], each row summing to one."""
+def answer_losses(logits: dict[str, Tensor], credit: Tensor, smoothing: float) -> dict[str, Loss]:
+    """Eq. 4: a cross-entropy for each head. credit: [question, answer], what each answer would earn."""
+    target = credit / credit.sum(1, keepdim=True).clamp(min=1e-9)
     return {
         name: Loss(F.cross_entropy(x, target, reduction="sum", label_smoothing=smoothing), len(target))
         for name, x in logits.items()

@@ -38,7 +38,7 @@ def examples(store: Store, split: str, count: int = 3) -> Figure:
     for ax, q in zip(axes, questions, strict=True):
         scene = data.graphs.get(q.image) or SceneGraph.annotated([])
         largest = np.argsort(-(scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(1))[:MOST_BOXES]
-        _photo(ax, store.photo(q.image), scene.boxes[largest], [scene.name(n) for n in largest])
+        draw_photo(ax, store.photo(q.image), scene.boxes[largest], [scene.name(n) for n in largest])
         ax.set_title(f"{fill(q.text, 38)}\n{', '.join(answer for answer, _ in q.answers)}", fontsize=9)
     return figure
 
@@ -80,7 +80,7 @@ def masks(stages: Masks, image: Sequence[str], question: Sequence[str]) -> Figur
 def supernodes(photo: Path | None, scene: SceneGraph, truths: Mapping[int, str]) -> Figure:
     """The weights of some regions' candidate names. `truths` gives those regions and their annotated names."""
     figure, axes = panels(1, 1 + len(truths), 4 + 2.3 * len(truths), 3, width_ratios=[3] + [1] * len(truths))
-    _photo(axes[0], photo, scene.boxes[list(truths)], [str(n) for n in truths])
+    draw_photo(axes[0], photo, scene.boxes[list(truths)], [str(n) for n in truths])
     for ax, color, (n, truth) in zip(axes[1:], PALETTE, truths.items(), strict=False):
         ax.barh([scene.words[name] for name in scene.names[n]], scene.confidences[n], color=color)
         ax.set(title=f"{n}: {truth}", xlim=(0, 1), xlabel="weight")
@@ -94,7 +94,7 @@ def attention(maps: Sequence[AttentionMap], top: int = 3, most: int = 12) -> Fig
     figure, axes = panels(len(maps), 2, 10, 3.5 * len(maps))
     for found, left, right in zip(maps, axes[::2], axes[1::2], strict=True):
         order = np.argsort(-found.weights.sum(1), kind="stable")[:most]
-        _photo(left, found.photo, found.boxes[order[:top]], [found.labels[n] for n in order[:top]])
+        draw_photo(left, found.photo, found.boxes[order[:top]], [found.labels[n] for n in order[:top]])
         left.set_title(
             f"{fill(found.question, 55)}\npredicted: {found.prediction}; annotated: {found.answer}", fontsize=9
         )
@@ -111,9 +111,9 @@ def explanation(found: AttentionMap, scene: SceneGraph, ranking: Sequence[tuple[
     figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
     order = suppress(found.boxes, found.weights.sum(1), most, 0.6)  # Detectors find one thing several times.
     labels = [found.labels[n] for n in order]
-    _photo(photo, found.photo, found.boxes[order], labels)
+    draw_photo(photo, found.photo, found.boxes[order], labels)
     photo.set_title(fill(shorten(found.question, 160), 55))
-    _scene(graph, scene, order, labels)
+    draw_scene(graph, scene, order, labels)
     if order:
         figure.colorbar(_matrix(weights, found.weights[order], labels, found.words, "magma", aspect="auto"))
     weights.set_title("Attention of each word, last block")
@@ -124,7 +124,7 @@ def explanation(found: AttentionMap, scene: SceneGraph, ranking: Sequence[tuple[
     return figure
 
 
-def _scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str]) -> None:
+def draw_scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str]) -> None:
     """Some objects in a ring, each with its two likeliest attributes, and the likeliest edges among them."""
     turns = np.linspace(0, 2 * np.pi, len(objects), endpoint=False)
     places, drawn = dict(zip(objects, np.stack([np.sin(turns), np.cos(turns)], 1), strict=True)), set[frozenset[int]]()
@@ -162,7 +162,7 @@ def _scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str
     ax.axis("off")
 
 
-def _photo(ax: Axes, path: Path | None, boxes: np.ndarray, labels: Sequence[str]) -> None:
+def draw_photo(ax: Axes, path: Path | None, boxes: np.ndarray, labels: Sequence[str]) -> None:
     """Boxes on their photo, or on a blank where the data came without photos."""
     photo = open_photo(path) if path else Image.new("RGB", (400, 300), "whitesmoke")
     ax.imshow(photo, extent=(0, 1, 1, 0), aspect=photo.height / photo.width)

@@ -12,10 +12,12 @@ def headline(scores: dict[str, Any]) -> str:
     line = f"Accuracy {scores['accuracy']:.2f}{margin} on {scores['questions']:,} questions"
     if "split" not in scores:
         return f"{line}."
-    graphs = "no" if scores["graphs"] == "none" else scores["graphs"]
+    graphs = scores["graphs"] + " (annotations reach the model)" * scores["graphs"].startswith(("leaked", "named"))
+    noise = f"; noise on the {' and the '.join(scores['noise'])}" * bool(scores["noise"])
     return (
-        f"{line} of {scores['split']} ({scores['data']}{', made up' * scores['made_up']}), with {graphs} graphs; "
-        f"streams: {', '.join(scores['streams'])}. The most frequent answer gets {scores['most_frequent_answer']:.2f}."
+        f"{line} of {scores['split']} ({scores['data']}{', made up' * scores['made_up']}). Graphs: {graphs}; "
+        f"streams: {', '.join(scores['streams'])}{noise}. "
+        f"The most frequent answer gets {scores['most_frequent_answer']:.2f}."
     )
 
 

@@ -2,25 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from savqa.files import read_json
-from savqa.graphs.aligned_batch import AlignedBatch
-from savqa.graphs.batch import Batch
 from savqa.models.layers import Loss
+from savqa.models.parts import Parts
 from savqa.models.savqa import answer_losses, head_names, late_fusion, start_answers_at
 from savqa.training import checkpoint
-from savqa.training.inputs import Inputs, answer_list, divide
-from savqa.training.loop import Tally, Task
+from savqa.training.dividing import answer_list, divide
+from savqa.training.inputs import Inputs
+from savqa.training.task import Tally, Task
 
 Answers = Sequence[Sequence[tuple[str, float]]]
+MOST_REPLAYED = 256  # questions a worker. A larger batch keeps a GPU busy as it is, and suffers more from padding.
 
 
 class Answering(Task):
     """`init` is a run whose weights the model starts from."""
+
+    static = False
 
     def __init__(self, inputs: Inputs, init: Path | None = None) -> None:
         self.inputs, self.init, self.config, self.schedule = inputs, init, inputs.config, inputs.config.train
@@ -38,24 +42,31 @@ class Answering(Task):
             self._inherit(model, self.init)
         return model
 
-    def load(self, examples: np.ndarray, step: int, device: torch.device) -> tuple[Batch | AlignedBatch, Answers]:
-        return self.inputs.batch(examples, device), [self.inputs.split.answers_to(row) for row in examples]
+    def place(self, device: torch.device, workers: int) -> bool:
+        config, self.inputs.on_gpu = self.config, device.type == "cuda"
+        # A user's own part may do what a recording cannot hold.
+        plain = not (config.has("aligned", "selfgraph") or self.inputs.parts != Parts())
+        self.static = self.inputs.on_gpu and plain and self.schedule.batch <= MOST_REPLAYED * workers
+        return self.static
 
-    def losses(self, model: nn.Module, examples: np.ndarray, step: int, device: torch.device) -> dict[str, Loss]:
-        batch, answers = self.load(examples, step, device)
-        credit = self._credit(answers, batch.extra).to(device)
-        return answer_losses(
-            model(batch), credit / credit.sum(1, keepdim=True).clamp(min=1e-9), self.config.model.label_smoothing
-        )
+    def load(self, examples: np.ndarray, step: int) -> Any:
+        batch = self.inputs.static_batch(examples) if self.static else self.inputs.batch(examples)
+        return batch, self.credit([self.inputs.split.answers_to(row) for row in examples], batch.extra)
 
-    def tally(self, model: nn.Module, examples: np.ndarray, device: torch.device) -> Tally:
-        batch, answers = Answering.load(self, examples, 0, device)
-        logits, credit = model(batch), self._credit(answers, batch.extra).to(device)
+    def show(self, examples: np.ndarray) -> tuple[Any, Tensor]:
+        batch = self.inputs.batch(examples)
+        return batch, self.credit([self.inputs.split.answers_to(row) for row in examples], batch.extra)
+
+    def losses(self, model: Any, batch: Any) -> dict[str, Loss]:
+        return answer_losses(model(batch[0]), batch[1], self.config.model.label_smoothing)
+
+    def tally(self, model: Any, batch: tuple[Any, Tensor]) -> Tally:
+        logits, credit = model(batch[0]), batch[1]
         heads = {f"accuracy/{name}": x for name, x in logits.items() if len(logits) > 1}
         scores = heads | {"accuracy": late_fusion(logits)}
-        return {name: (credit.gather(1, x.argmax(1, True)).sum().item(), len(examples)) for name, x in scores.items()}
+        return {name: (credit.gather(1, x.argmax(1, True)).sum(), len(credit)) for name, x in scores.items()}
 
-    def _credit(self, answers: Answers, extra: Sequence[str]) -> Tensor:
+    def credit(self, answers: Answers, extra: Sequence[str] = ()) -> Tensor:
         """What each answer on the list, and each extra one, would earn: [question, answer]."""
         credit = np.zeros((len(answers), len(self.answers) + len(extra)), np.float32)
         for n, given in enumerate(answers):
@@ -82,5 +93,5 @@ class Answering(Task):
         for name, value in checkpoint.read_weights(run).items():
             if name.rpartition(".")[0] in by_answer:
                 own[name][[self.column[answer] for answer in shared]] = value[[theirs[answer] for answer in shared]]
-            elif name in own:
+            elif name in own and not name.startswith("generator."):  # A generator's labels are its own run's.
                 own[name].copy_(value)

@@ -81,7 +81,7 @@ def load(folder: Path, model: Network, device: torch.device) -> Network:
 
 def _keep_best(folder: Path, model: nn.Module, progress: Progress) -> None:
     if progress.best_step == progress.step:
-        _write(folder / WEIGHTS, model.state_dict())
+        _write(folder / WEIGHTS, getattr(model, "kept", model).state_dict())  # less what only training needs
 
 
 def _write(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -2,14 +2,15 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from savqa.config import Config
 from savqa.data.scene import Regions, SceneGraph, match
 from savqa.data.store import Store, is_held_out
-from savqa.models.generator import SceneGraphGenerator, edge_loss, label_loss
+from savqa.models.generator import RegionBatch, SceneGraphGenerator, edge_loss, label_loss
 from savqa.models.layers import Loss
 from savqa.training.labelling import Labelling, Labels, pairs
-from savqa.training.loop import Tally, Task, add
+from savqa.training.task import Tally, Task, add
 
 
 def annotated_images(store: Store, config: Config) -> tuple[list[str], list[str]]:
@@ -36,9 +37,7 @@ class Generating(Task):
     def model(self) -> SceneGraphGenerator:
         return self.labelling.model()
 
-    def losses(
-        self, model: SceneGraphGenerator, examples: np.ndarray, step: int, device: torch.device
-    ) -> dict[str, Loss]:
+    def load(self, examples: np.ndarray, step: int) -> tuple[RegionBatch, list[Tensor]]:
         images = [self._image(n) for n in examples]
         row, region_start, pair_start = self.labelling.row, 0, 0
         names, attributes, edges = [], [], []
@@ -51,16 +50,19 @@ class Generating(Task):
             pair, n = np.nonzero((ends[:, :1] == truth.edges[:, 0]) & (ends[:, 1:] == truth.edges[:, 2]))
             edges.append([pair_start + pair, 1 + row["predicates"][truth.edges[n, 1]]])
             region_start, pair_start = region_start + len(found), pair_start + len(ends)
-        logits = model(self.labelling.batch([regions for regions, _, _ in images], device))
-        targets = [torch.as_tensor(np.concatenate(part, 1).T, device=device) for part in (names, attributes, edges)]
+        targets = [torch.as_tensor(np.concatenate(part, 1).T) for part in (names, attributes, edges)]
+        return self.labelling.batch([regions for regions, _, _ in images]), targets
+
+    def losses(self, model: SceneGraphGenerator, batch: tuple[RegionBatch, list[Tensor]]) -> dict[str, Loss]:
+        logits, targets = model(batch[0]), batch[1]
         return {
             "names": label_loss(logits[0], targets[0]),
             "attributes": label_loss(logits[1], targets[1]),
             "edges": edge_loss(logits[2], targets[2]),
         }
 
-    def tally(self, model: SceneGraphGenerator, examples: np.ndarray, device: torch.device) -> Tally:
-        images = map(self._image, examples)
+    def tally(self, model: SceneGraphGenerator, batch: np.ndarray) -> Tally:
+        images, device = map(self._image, batch), next(model.parameters()).device
         return add(
             recall(self.labelling.graph(model, regions, device), truth, found) for regions, truth, found in images
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.files import read_json, write_json
 from savqa.models.generator import RegionBatch, SceneGraphGenerator
+from savqa.training.feeding import moved
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class Labelling:
             self.config, names, attributes, len(self.word["predicates"]), self.store.feature_width
         )
 
-    def batch(self, images: Sequence[Regions], device: torch.device) -> RegionBatch:
+    def batch(self, images: Sequence[Regions], asked: np.ndarray | None = None) -> RegionBatch:
+        """With the pairs `asked`, or else with every pair."""
+
         def joined(field: str) -> np.ndarray:
             return np.concatenate([getattr(regions, field) for regions in images])
 
@@ -74,19 +78,21 @@ class Labelling:
             return dense[:, :-1]  # That column took the labels that the generator has never met.
 
         starts = np.cumsum([0] + [len(regions.boxes) for regions in images])
+        if asked is None:
+            asked = np.concatenate([a + pairs(b - a) for a, b in pairwise(starts)])
         arrays = (
             joined("boxes"),
-            joined("features").astype(np.float32),
+            joined("features"),
             detected("names", joined("confidences")),
             detected("attributes", joined("attribute_confidences")),
-            np.concatenate([start + pairs(count) for start, count in zip(starts, np.diff(starts), strict=False)]),
+            asked,
         )
-        return RegionBatch(*(torch.as_tensor(array, device=device) for array in arrays))
+        return RegionBatch(*map(torch.as_tensor, arrays))
 
     @torch.no_grad()
     def graph(self, model: SceneGraphGenerator, regions: Regions, device: torch.device) -> SceneGraph:
         """Each region's top K names, and the image's most confident attributes and edges."""
-        names, attributes, predicates = (x.softmax(-1) for x in model(self.batch([regions], device)))
+        names, attributes, predicates = (x.softmax(-1) for x in model(moved(self.batch([regions]), device)))
 
         def top(x: torch.Tensor, k: int) -> list[np.ndarray]:
             return [part.cpu().numpy() for part in x.topk(min(k, x.shape[-1]))]

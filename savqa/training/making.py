@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from savqa.config import Config
 from savqa.data import english
@@ -20,8 +20,9 @@ from savqa.data.store import Split, Store, is_held_out
 from savqa.data.table import Records, Table, write_table
 from savqa.files import digest, file_digest
 from savqa.graphs.aligned_batch import AlignedBatch
-from savqa.training.answering import Answering, Answers
-from savqa.training.inputs import AlignedInputs, divide
+from savqa.training.answering import Answering
+from savqa.training.dividing import divide
+from savqa.training.inputs import AlignedInputs
 
 log = logging.getLogger(__name__)
 AT_ONCE = 8  # questions made on one visit to a graph
@@ -52,7 +53,7 @@ def mine_categories(store: Store, config: Config, inherited: Path | None) -> Pat
 def askable_images(store: Store, config: Config) -> list[str]:
     """The training images that questions may be made about: also those that have none of their own."""
     split = store.split("train")
-    has = store.regions if config.graphs == "predicted" else split.graphs
+    has = store.regions if config.graphs in ("predicted", "leaked") else split.graphs
     return sorted(
         image for image in {*split.images, *split.graphs} if image in has and not is_held_out(image, config.held_out)
     )
@@ -66,10 +67,10 @@ class Mixing(Answering):
     def __init__(self, inputs: AlignedInputs, init: Path | None = None) -> None:
         super().__init__(inputs, init)
         self.images, settings = askable_images(inputs.store, self.config), self.config.made_up
-        true = inputs.split.graphs
-        scenes = [graphs[image] for image in self.images for graphs in (true, inputs.graphs) if image in graphs]
+        sources = [inputs.split.graphs, *[inputs.graphs] * self.config.generated]
+        scenes = [graphs[image] for image in self.images for graphs in sources if image in graphs]
         knowledge = gather(scenes, inputs.categories, inputs.lexicon)
-        self.per_epoch = round(settings.per_epoch * (settings.predicted if self.config.graphs == "predicted" else 1))
+        self.per_epoch = self.config.made_up_per_epoch
         wanted = min(settings.questions, self._made_before(self.schedule.epochs))
         self.made = Table(self._make(knowledge, wanted) / "questions") if self.per_epoch else None
         self.corrupter = Corrupter(knowledge.near, inputs.lexicon, self.config.generator.candidates)
@@ -79,6 +80,10 @@ class Mixing(Answering):
             cell = inputs.lexicon.index[answer], column.get(english.key(category), -1)
             if inputs.matcher.answered[cell]:
                 self.own[image].add(cell)
+
+    @property
+    def slow_to_load(self) -> bool:
+        return True  # The alignment is about a third of a step.
 
     @property
     def epoch_size(self) -> int:
@@ -93,7 +98,7 @@ class Mixing(Answering):
     def _made_before(self, epoch: int) -> int:
         return epoch * self.per_epoch + min(epoch, self.config.made_up.pretraining) * len(self.training)
 
-    def load(self, examples: np.ndarray, step: int, device: torch.device) -> tuple[AlignedBatch, Answers]:
+    def load(self, examples: np.ndarray, step: int) -> tuple[AlignedBatch, Tensor]:
         inputs, split, aligned, answers = self.inputs, self.inputs.split, [], []
         settings = self.config.made_up
         for row in examples:
@@ -103,14 +108,15 @@ class Mixing(Answering):
                 words, image = made["tokens"], self.images[made["image"][0]]
                 answers.append([(inputs.lexicon.words[made["answer"][0]], 1.0)])
             else:
-                words, image = split.tokens[row], split.images[split.image[row]]
+                words, image = inputs.tokens(row), inputs.image(row)
                 answers.append(split.answers_to(row))
             scene = inputs.scene(image)
             if self.config.graphs == "true":
                 scene = thin(scene, settings.edge_dropout * (row >= len(split)), rng)
                 scene = self.corrupter(scene, rng) if rng.random() < settings.noise else scene
             aligned.append(inputs.pair(words, image, scene, own=self.own[image], made_up=row >= len(split)))
-        return inputs.collate(aligned, device), answers
+        batch = inputs.collate(aligned)
+        return batch, self.credit(answers, batch.extra)
 
     def _make(self, knowledge: Knowledge, wanted: int) -> Path:
         inputs, config = self.inputs, self.config
@@ -123,7 +129,7 @@ class Mixing(Answering):
                 for n in rng.permutation(len(self.images)):
                     image = self.images[n]
                     # Asked of the true graph and answered from the predicted one, a question teaches what to trust.
-                    exact = config.graphs == "true" or (image in true and rng.random() < 0.5)
+                    exact = image in true and (image not in inputs.graphs or not config.generated or rng.random() < 0.5)
                     for q in maker(true[image] if exact else sample_world(inputs.graphs[image], rng), AT_ONCE):
                         ids = {"tokens": lexicon.ids(english.tokens(q.text)), "answer": lexicon.ids([q.answer])}
                         yield "", ids | {"image": np.array([n], np.int32)}

@@ -10,7 +10,8 @@ import torch
 
 from savqa.files import read_rows, watching
 from savqa.training.checkpoint import METRICS, read_progress
-from savqa.training.loop import Fit, Task, fit
+from savqa.training.loop import Fit, fit
+from savqa.training.task import Task
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 30  # between lines within an epoch

@@ -7,17 +7,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from savqa.config import Config, load_config
+from savqa.config import Config
 from savqa.data.categories import Categories
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike, build_once, file_digest, read_json, read_manifest, read_rows, vacate, write_json
+from savqa.metrics import Marks
 from savqa.models.parts import Parts
+from savqa.presets import load_config
 from savqa.training.checkpoint import METRICS, WEIGHTS, read_progress
-from savqa.training.inputs import AlignedInputs, Inputs, divide, uses_regions
+from savqa.training.dividing import divide
+from savqa.training.gat_inputs import GATInputs
+from savqa.training.inputs import AlignedInputs, Inputs
 
 FORMAT = 1
-SHAPE = ("streams", "width", "heads", "feed_forward", "blocks_per_stage", "decoder_blocks", "aligned_blocks", "grid")
+SHAPE = [  # the settings that decide the weights' shapes
+    *(f"model.{key}" for key in ("streams", "width", "heads", "feed_forward", "grid")),
+    *(f"model.{key}" for key in ("blocks_per_stage", "decoder_blocks", "aligned_blocks")),
+    *(f"selfgraph.{key}" for key in ("instructions", "layers", "graph_width", "encoder", "bert", "bert_layers")),
+]
 STAGES = ("generator", "sns")
 
 
@@ -85,6 +93,11 @@ class Run:
         return read_json(self.path / "scores.json") if self.finished and (self.path / "scores.json").exists() else None
 
     @property
+    def marks(self) -> Marks | None:
+        """What each scored question earned."""
+        return Marks(**read_json(self.path / "marks.json")) if self.scores else None
+
+    @property
     def identity(self) -> dict[str, str]:
         return {"name": self.path.name, "weights": file_digest(self.path / WEIGHTS)}
 
@@ -94,16 +107,15 @@ class Run:
 
     @property
     def reads_features(self) -> bool:
-        """Whether the answering model needs regions beside a graph."""
-        model = self.config.model
-        fused = "aligned" in model.streams and model.regions and self.config.graphs == "predicted"
-        return "visual" in model.streams or bool(fused and self.manifest["feature_width"])
+        return self.config.reads_features and bool(self.manifest["feature_width"])
 
-    def inputs(self, store: Store, split: str, config: Config, parts: Parts, predicted: Path | None) -> Inputs:
+    def inputs(self, store: Store, split: str, config: Config, parts: Parts, graphs: Path | None) -> Inputs:
         """A split as this run's model takes it."""
-        if "aligned" not in config.model.streams:
-            return Inputs(store, split, config, parts, predicted)
-        return AlignedInputs(store, split, config, parts, predicted, categories=self.categories, answers=self.answers)
+        if config.has("aligned"):
+            return AlignedInputs(store, split, config, parts, graphs, categories=self.categories, answers=self.answers)
+        if config.has("selfgraph"):
+            return GATInputs(store, split, config, parts, graphs, run=self.path)
+        return Inputs(store, split, config, parts, graphs)
 
     def curves(self, stage: str = "") -> list[dict[str, float]]:
         return read_rows(self.path / stage / METRICS)
@@ -135,11 +147,11 @@ class Run:
         write_json(self.path / "config.json", config.flat(), indent=1)
         self.config = config
 
-    def adopt(self, name: str, stage: Path) -> None:
+    def adopt(self, name: str, stage: Path, without: str = "") -> None:
         """Keeps a copy of a stage, so that the run answers without the store it was trained on."""
 
         def copy(folder: Path) -> None:
-            shutil.copytree(stage, folder, dirs_exist_ok=True)
+            shutil.copytree(stage, folder, ignore=shutil.ignore_patterns(without), dirs_exist_ok=True)
 
         build_once(self.path / name, copy)
 
@@ -183,10 +195,10 @@ class Run:
     def check_inheritable(self, store: Store, config: Config, parts: Parts) -> None:
         """Whether a training can start from this run's weights."""
         for key in SHAPE:
-            if (ours := getattr(self.config.model, key)) != (theirs := getattr(config.model, key)):
-                raise InputError(f"--init {self.path} has model.{key} {ours}, not {theirs}. Use its preset.")
+            if (ours := self.config.flat()[key]) != (theirs := config.flat()[key]):
+                raise InputError(f"--init {self.path} has {key} {ours}, not {theirs}. Use its preset.")
         self.check_parts(parts)
-        self.check_compatible(store, uses_regions(self.config) and uses_regions(config))
+        self.check_compatible(store, self.config.uses_regions and config.uses_regions)
 
     def check_compatible(self, store: Store, regions: bool) -> None:
         for kind, remedy in (("vectors", "word vectors"), ("regions", "feature files")):

@@ -14,11 +14,11 @@ from savqa.data.words import Lexicon
 from savqa.models.layers import Loss
 from savqa.models.sns import SuperNodeSelection, sns_losses, supernode
 from savqa.training.generating import annotated_images
-from savqa.training.loop import Tally, Task
+from savqa.training.task import Tally, Task
 
 
 class Weighing:
-    """SNS at work on predicted graphs. `names` are their generator's, and `lexicon` their own."""
+    """SNS at work on predicted graphs. `names` are those that it may meet, and `lexicon` is the graphs' own."""
 
     def __init__(self, store: Store, config: Config, names: Lexicon, lexicon: Lexicon) -> None:
         self.store, self.config, self.names, self.row = store, config, names, names.rows(lexicon.words)
@@ -49,9 +49,8 @@ class Selecting(Task):
     def model(self) -> SuperNodeSelection:
         return self.weighing.model()
 
-    def losses(
-        self, model: SuperNodeSelection, examples: np.ndarray, step: int, device: torch.device
-    ) -> dict[str, Loss]:
+    def load(self, examples: np.ndarray, step: int) -> tuple[Tensor, Tensor, int]:
+        """Each matched region's true name, K candidates and negatives; its features; and K."""
         names, features, k = [], [], 0
         for n in examples:
             matched, candidates, truth = self._matched(n)
@@ -60,13 +59,16 @@ class Selecting(Task):
             negatives = sample_negatives(candidates, len(self.weighing.names.words), self.config.sns.negatives, rng)
             names.append(np.concatenate([truth, candidates, negatives], 1))
             features.append(self.weighing.store.regions[self.images[n]].features[matched])
-        ids: Tensor = torch.as_tensor(np.concatenate(names), device=device)
-        f, v = model(ids, torch.as_tensor(np.concatenate(features), device=device).float())
+        return torch.as_tensor(np.concatenate(names)), torch.as_tensor(np.concatenate(features)), k
+
+    def losses(self, model: SuperNodeSelection, batch: tuple[Tensor, Tensor, int]) -> dict[str, Loss]:
+        ids, features, k = batch
+        f, v = model(ids, features.float())
         return sns_losses(f[:, 1 : 1 + k], f[:, 1 + k :], f[:, 0], v, ids[:, 1 : 1 + k] == ids[:, :1])
 
-    def tally(self, model: SuperNodeSelection, examples: np.ndarray, device: torch.device) -> Tally:
-        chosen, named = [], []
-        for n in examples:
+    def tally(self, model: SuperNodeSelection, batch: np.ndarray) -> Tally:
+        chosen, named, device = [], [], next(model.parameters()).device
+        for n in batch:
             matched, candidates, truth = self._matched(n)
             scene, regions = self.graphs[self.images[n]], self.weighing.store.regions[self.images[n]]
             chosen.append(self.weighing.weights(model, scene, regions, device)[matched].argmax(1))

@@ -1,32 +1,40 @@
-"""From regions to weighted graphs: generator, predicted graphs, SNS, weights. Each is built once."""
+"""From regions to the graphs that a model is shown: generator, predicted graphs, SNS, weights. Each is built once."""
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from savqa.config import Config
+from savqa.data import oracle
+from savqa.data.augment import lots, noisy_graph
+from savqa.data.scene import Regions, SceneGraph
 from savqa.data.stage import code, open_graphs, stage, write_graphs
 from savqa.data.store import Store, share
+from savqa.data.table import Records
+from savqa.data.views import View
 from savqa.files import file_digest, write_json
 from savqa.progress import progress
 from savqa.training import checkpoint
 from savqa.training.generating import Generating, annotated_images
 from savqa.training.labellers import identity, labeller, weigher
 from savqa.training.labelling import Labels
-from savqa.training.loop import Fit, Task, measure
+from savqa.training.loop import Fit, measure
 from savqa.training.progress import fit_here
 from savqa.training.selecting import Selecting
+from savqa.training.task import Task
 
 log = logging.getLogger(__name__)
 SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
 SHARED_CODE = (
     "training/stages.py",
     "training/loop.py",
+    "training/stepping.py",
     "training/optimiser.py",
     "training/labellers.py",
     "models/layers.py",
@@ -43,6 +51,11 @@ class Stages:
     store: Store
     config: Config
     device: torch.device
+    view: View | None = None  # regions to label in place of the store's; the generators still learn from those
+
+    @property
+    def regions(self) -> Records[Regions]:
+        return self.view.regions if self.view else self.store.regions
 
     def generator(self, without: Sequence[str] = ()) -> Path:
         """A generator trained on the annotated training images, less `without`; with none, an empty stand-in."""
@@ -87,28 +100,66 @@ class Stages:
 
         return stage(self.store, "sns", self._key("sns", graphs.name), build, resume=True)
 
-    def weigh(self, graphs: Path, generator: Path, sns: Path) -> Path:
+    def shown(self, split: str, run: Path, training: bool = False, borrowed: bool = False) -> Path | None:
+        """The graphs that the model in `run` is shown of a split, or None where those are the annotated ones."""
+        config, generator = self.config, run / "generator"
+        if not config.generated:
+            return self._misnamed(split) if config.graphs_used == "true" and config.wrong_names else None
+        graphs = self.training_graphs(generator if borrowed else None) if training else self.graphs(split, generator)
+        if config.graphs == "leaked":
+            graphs = self._mixed(graphs, oracle.leaked, split)
+        graphs = self.weigh(graphs, run / "sns")
+        return self._mixed(graphs, oracle.named, split) if config.graphs == "named" else graphs
+
+    def weigh(self, graphs: Path, sns: Path) -> Path:
         """`graphs` with the weights of `model.supernode` in place of the generator's confidences."""
         mode = self.config.model.supernode
-        if mode == "generator":
-            return graphs
 
         def build(folder: Path) -> None:
-            lexicon, predicted = open_graphs(graphs)
-            weighed, regions = (
-                weigher(self.store, self.config, lexicon, generator, sns, self.device),
-                self.store.regions,
-            )
-            write_graphs(
-                folder, lexicon, ((image, weighed(scene, regions[image])) for image, scene in predicted.items())
-            )
+            lexicon, scenes = open_graphs(graphs)
+            weighed = weigher(self.store, self.config, lexicon, sns, self.device)
+            write_graphs(folder, lexicon, ((image, weighed(scenes[image], self.regions[image])) for image in scenes))
 
         source = file_digest(sns / checkpoint.WEIGHTS) if mode == "sns" else mode
         return stage(self.store, "weighed", [graphs.name, source, code(*SHARED_CODE, *CODE["sns"])], build)
 
+    def noisy(self, split: str, graphs: Path | None) -> Path:
+        """Image noise where there are neither photos nor regions to put it on."""
+
+        def build(folder: Path) -> None:
+            scenes = open_graphs(graphs)[1] if graphs else self.store.split(split).graphs
+            write_graphs(
+                folder, self.store.lexicon, ((image, noisy_graph(scenes[image], lots(image))) for image in scenes)
+            )
+
+        return stage(self.store, "noisy", [split, graphs and graphs.name, code("data/augment.py")], build)
+
+    def _misnamed(self, split: str) -> Path:
+        config, true = self.config, self.store.split(split).graphs
+
+        def build(folder: Path) -> None:
+            names = np.unique(true.table.columns["names"].values) if true else np.zeros(0, np.int32)
+            scenes = (
+                oracle.misnamed(true[image], config.wrong_names, names, lots(image, config.seed)) for image in true
+            )
+            write_graphs(folder, self.store.lexicon, zip(true, scenes, strict=True))
+
+        return stage(self.store, "misnamed", [split, config.wrong_names, config.seed, code("data/oracle.py")], build)
+
+    def _mixed(self, graphs: Path, mix: Callable[[SceneGraph, SceneGraph], SceneGraph], split: str) -> Path:
+        spoilt = self._misnamed(split) if self.config.graphs == "named" and self.config.wrong_names else None
+
+        def build(folder: Path) -> None:
+            lexicon, scenes = open_graphs(graphs)
+            true = open_graphs(spoilt)[1] if spoilt else self.store.split(split).graphs
+            mixed = (mix(scenes[image], true[image]) if image in true else scenes[image] for image in scenes)
+            write_graphs(folder, lexicon, zip(scenes, mixed, strict=True))
+
+        return stage(self.store, mix.__name__, [graphs.name, spoilt and spoilt.name, code("data/oracle.py")], build)
+
     def _label(self, work: Mapping[Path, Sequence[str]]) -> Path:
         """Each generator's graphs for its images. The generators share one list of labels."""
-        regions = self.store.regions
+        regions = self.regions
 
         def build(folder: Path) -> None:
             lexicons, labellers = zip(
@@ -121,7 +172,7 @@ class Stages:
             )
 
         inputs = [[identity(generator), images] for generator, images in work.items()]
-        return stage(self.store, "graphs", self._key("generator", inputs), build)
+        return stage(self.store, "graphs", self._key("generator", [inputs, regions.table.digest]), build)
 
     def _train(self, task: Task, folder: Path, fit: Fit) -> None:
         fit(task, folder)

@@ -22,9 +22,10 @@ class Team:
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
         if self.size > 1:
             total = self.sum(torch.cat([gradient.flatten() for gradient in gradients]))
-            gradients = list(total.split([p.numel() for p in parameters]))
+            parts = total.split([p.numel() for p in parameters])
+            gradients = [part.view_as(p) for part, p in zip(parts, parameters, strict=True)]
         for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.grad = gradient.view_as(parameter)
+            parameter.grad = gradient
 
     def align(self, model: nn.Module) -> None:
         """Gives every worker the first one's weights: on unlike machines, one seed need not give the same."""

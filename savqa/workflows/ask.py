@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from savqa.data import entries, gqa, text
-from savqa.data.moment import IMAGE, Moment, OneQuestion
+from savqa.data.moment import IMAGE, MOMENT, Moment, OneQuestion
 from savqa.data.photos import open_photo
 from savqa.data.regions.detecting import Detected
 from savqa.data.regions.detector import Detector
@@ -21,10 +22,11 @@ from savqa.files import PathLike
 from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.models.savqa import late_fusion
-from savqa.results import pictures
+from savqa.results import instructions, pictures
 from savqa.training import checkpoint
-from savqa.training.attending import attention_map
-from savqa.training.inputs import Inputs, graphs_used
+from savqa.training.attending import attention_map, instruction_steps
+from savqa.training.feeding import moved
+from savqa.training.inputs import Inputs
 from savqa.training.labellers import labeller, weigher
 from savqa.training.run import Run
 from savqa.workflows.predict import open_finished
@@ -50,11 +52,10 @@ def ask(
     state = run.manifest["id"], len(run.manifest["provenance"])
     asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))
     if figure is not None:
-        drawn, path = asker.figure(image, question, top), Path(figure)
-        if path.suffix[1:].lower() not in drawn.canvas.get_supported_filetypes():
+        if (path := Path(figure)).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
             raise InputError(f"{path} has no known ending for a figure. Use .png, .svg or .pdf.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        drawn.savefig(path)
+        asker.figure(image, question, top).savefig(path)
     return asker(image, question, top)
 
 
@@ -82,7 +83,7 @@ class Asker:
         blank = self._inputs("", SceneGraph.annotated([]), None, None)
         self.model = checkpoint.load(self.run.path, blank.model(len(self.run.answers)), self.device)
         self.last: tuple[Any, Regions, SceneGraph] | None = None
-        if self.run.manifest["detector"] and graphs_used(self.run.config) != "true":
+        if self.run.manifest["detector"] and self.run.config.graphs_used != "true":
             self._eyes  # noqa: B018 (loads the detector now, so that the first question does not wait)
 
     def __call__(self, image: Image, question: str, top: int = 5) -> Ranking:
@@ -91,6 +92,8 @@ class Asker:
     def figure(self, image: Image, question: str, top: int = 5) -> Figure:
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
         inputs, streams = self._show(image, question), self.run.config.model.streams
+        if self.run.config.has("selfgraph"):
+            return instructions.steps(instruction_steps(self.model, inputs, self.run.answers, 0))
         found = attention_map(self.model, inputs, self.run.answers, 0, streams[-1])
         return pictures.explanation(found, inputs.scene(IMAGE), self._rank(inputs, top))
 
@@ -99,7 +102,7 @@ class Asker:
         if top < 1:
             raise InputError(f"--top is {top}; it takes a whole number of at least 1.")
         with autocast(self.device, self.run.config.precision):
-            batch = inputs.batch([0], self.device)
+            batch = moved(inputs.batch([0]), self.device)
             shares, answers = late_fusion(self.model(batch))[0].softmax(0).tolist(), [*self.run.answers, *batch.extra]
         return sorted(zip(answers, shares, strict=True), key=lambda row: -row[1])[:top]
 
@@ -124,10 +127,10 @@ class Asker:
         [(tokens, heads)] = text.parse([question])
         ids, scene = np.array([words[token] for token in tokens], np.int32), scene.renumbered(words)
         words[""]  # never empty
+        if regions:
+            regions = regions.renumbered(words)
         store = Moment(self._lexicon(words.words), self.width, OneQuestion(question, ids, heads, scene), regions, photo)
-        inputs = self.run.inputs(store, "", self.run.config, self.parts, None)
-        inputs.graphs = {IMAGE: scene}
-        return inputs
+        return self.run.inputs(store, MOMENT, self.run.config, self.parts, None)
 
     def _lexicon(self, words: list[str]) -> Lexicon:
         if new := [word for word in dict.fromkeys(words) if word not in self.known.index]:
@@ -153,8 +156,8 @@ class Asker:
     def _eyes(self) -> tuple[Detected, Any]:
         """The detector, and the function from its regions to a graph."""
         run, config = self.run, self.run.config
-        if graphs_used(config) == "true" or not run.manifest["detector"]:
-            origin = "true scene graphs" if graphs_used(config) == "true" else "regions from a feature file"
+        if config.graphs_used == "true" or not run.manifest["detector"]:
+            origin = "true scene graphs" if config.graphs_used == "true" else "regions from a feature file"
             raise InputError(
                 f"{run.path} was trained on {origin}, so it cannot take a photo. Prepare a store with --detector "
                 f"owlvit, and train on that; --init can start from a run on true graphs."
@@ -164,6 +167,6 @@ class Asker:
             source.vocabulary[word]
         store = Moment(self._lexicon(source.vocabulary.words), self.width)
         lexicon, label = labeller(store, config, run.path / "generator", self.device)
-        config = config if graphs_used(config) == "predicted" else config.set({"model.supernode": "generator"})
-        weigh = weigher(store, config, lexicon, run.path / "generator", run.path / "sns", self.device)
+        config = config if config.generated else config.set({"model.supernode": "generator"})
+        weigh = weigher(store, config, lexicon, run.path / "sns", self.device)
         return source, lambda regions: weigh(label(regions), regions)

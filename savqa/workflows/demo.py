@@ -14,11 +14,11 @@ import torch
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
-from savqa.config import load_config
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.hardware import choose_device
+from savqa.presets import load_config
 from savqa.results.report import write_report
 from savqa.workflows.lab import made_up_store
 

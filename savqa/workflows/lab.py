@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
-from savqa.config import RECIPE, Config, load_config
+from savqa.config import Config
 from savqa.data.made_up.dataset import write_dataset
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
@@ -19,13 +19,16 @@ from savqa.errors import InputError
 from savqa.files import PathLike, build_once, digest
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts
+from savqa.presets import RECIPE, load_config
+from savqa.training.dividing import complete
 from savqa.training.generating import annotated_images
-from savqa.training.inputs import Inputs, complete
-from savqa.training.loop import Task
+from savqa.training.inputs import Inputs
 from savqa.training.run import Run
+from savqa.training.settling import settle
 from savqa.training.stages import Stages
+from savqa.training.task import Task
 from savqa.workflows.prepare import prepare
-from savqa.workflows.train import fitter, settle, train
+from savqa.workflows.train import fitter, train
 
 RECIPES = {"paper-small": "default", "paper": "full"}
 
@@ -75,7 +78,7 @@ class Lab:
                 run(task, folder)
 
         generator, sns = stages.generator(), stages.sns(fit)
-        return generator, sns, stages.weigh(stages.training_graphs(), generator, sns)
+        return generator, sns, stages.weigh(stages.training_graphs(), sns)
 
     def held_out_supernodes(self, graphs: Path, count: int = 3) -> tuple[Path | None, SceneGraph, dict[int, str]]:
         """A held-out image: its photo, its predicted graph, and the true names of a few of its regions."""

@@ -1,0 +1,116 @@
+"""Every experiment of both papers as changes to a config, with what its paper reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from savqa.presets import Family
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    label: str
+    family: Family
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    reported: float | None = None  # accuracy
+    headline: bool = False  # It is trained with several seeds.
+
+
+PIXELS = {"graphs": "predicted", "model.streams": ("visual", "semantic"), "model.supernode": "sns"}
+SAVQA = Experiment("exp8", "8. Pre-trained SNS (SA-VQA)", "savqa", PIXELS, 67.65, True)
+BLIND = Experiment("question-only", "Question only", "savqa", {"model.streams": ("question",)}, None, True)
+LEAKED = Experiment("leaked", "Trained and scored with the leak", "savqa", PIXELS | {"graphs": "leaked"})
+
+
+def _ablation(number: int, label: str, changes: dict[str, Any], reported: float, headline: bool = False) -> Experiment:
+    return Experiment(f"exp{number}", f"{number}. {label}", "savqa", PIXELS | changes, reported, headline)
+
+
+TABLE_2 = [
+    _ablation(1, "Two semantic Transformers", {"model.streams": ("semantic", "semantic")}, 56.44),
+    _ablation(2, "Two visual Transformers", {"model.streams": ("visual", "visual")}, 59.17),
+    _ablation(3, "One Transformer", {"model.streams": ("joint",)}, 61.79, True),
+    _ablation(4, "No graph guidance", {"model.guided": False}, 58.54, True),
+    _ablation(5, "Single loss", {"model.stream_heads": False}, 57.80, True),
+    _ablation(6, "Top-1 candidate", {"model.supernode": "top1"}, 64.44, True),
+    _ablation(7, "Even top-5 candidates", {"model.supernode": "even"}, 66.67),
+    SAVQA,
+]
+TABLE_3 = [
+    *(
+        Experiment(f"exp{n}", f"{n}. {100 - wrong}% right names", "savqa", changes, reported, n == 9)
+        for n, wrong, reported in zip(range(9, 14), range(40, -1, -10), (67.9, 69.27, 76.75, 79.9, 84.8), strict=True)
+        for changes in [{"graphs": "named", "wrong_names": wrong / 100}]
+    ),
+    Experiment("exp14", "14. True graph", "savqa", {"graphs": "true"}, 92.64, True),
+]
+TABLE_1 = {  # SA-VQA's own row
+    "gqa": {"open": 59.05, "binary": 77.39, "accuracy": 67.65},
+    "vqa2": {"yes/no": 86.97, "number": 55.31, "other": 61.11, "accuracy": 71.10},
+}
+OTHER_METHODS = {  # the rest of Table 1: GQA test, and VQA-v2 test-dev
+    "gqa": {"BUA": 49.74, "LRTA": 54.48, "LCGN": 56.1, "LXMERT*": 60.33, "Oscar*": 61.62, "NSM": 63.17}
+    | {"VinVL*": 64.65, "Human": 89.3},
+    "vqa2": {"BLOCK": 67.58, "MuRel": 68.03, "Count": 68.09, "VL-BERT": 69.58, "MCAN": 70.63, "VL-BERT*": 71.79}
+    | {"Oscar*": 73.14, "VinVL*": 75.95},
+}
+SNS_ACCURACY = 47.42
+
+
+def _cell(family: Family, similarity: str, link: bool = False) -> Experiment:
+    name = ("baseline" if similarity == "none" else similarity) + "-link" * link
+    label = f"{'BERT' if family == 'bert' else 'Word vectors'}, {name.replace('-', ' + ')}"
+    changes = {"selfgraph.similarity": similarity, "selfgraph.link": link}
+    return Experiment(f"{family}-{name}", label, family, changes, headline=family == "selfgraph")
+
+
+WORD_VECTORS = [_cell("selfgraph", similarity) for similarity in ("none", "local", "global", "selfsim")]
+BERT = [_cell("bert", "none"), *(_cell("bert", kind, link) for link in (False, True) for kind in ("global", "selfsim"))]
+ROBUST = [BERT[0], *BERT[3:]]
+TABLE_A1 = {"SelfGraphVQA": 1878, "Alternative (other work)": 1533, "Original (GQA)": 1878}
+TABLE_F1 = {"question": (21.0, 23.2, 24.5), "image": (42.4, 41.8, 42.8), "both": (19.8, 21.7, 21.3)}  # of `ROBUST`
+LABELLED = (20, 50)  # percent
+FEW_SHOT = {
+    (cell.name, percent): Experiment(
+        f"{cell.name}-{percent}", cell.label, cell.family, {**cell.changes, "unused": (100 - percent) / 100}
+    )
+    for cell in WORD_VECTORS[1:]
+    for percent in LABELLED
+}
+F2_COLUMNS = ("binary", "open", "consistency", "validity", "plausibility", "accuracy")
+TABLE_F2 = {
+    "selfgraph-global": (63.5, 27.6, 54.1, 94.8, 90.1, 48.2),
+    "selfgraph-local": (63.5, 25.6, 51.6, 94.6, 89.3, 47.1),
+    "selfgraph-selfsim": (64.3, 27.3, 54.7, 94.8, 90.1, 48.1),
+}
+
+# Beyond the papers: the recipe, one part at a time, and with fewer questions.
+_REAL_ONLY = {"made_up.per_epoch": 0}
+_NO_POINTER = _REAL_ONLY | {"model.pointer": False}
+_NO_ALIGNMENT = _NO_POINTER | {"model.alignment": False}
+PLAIN = Experiment("savqa", "SA-VQA", "savqa")
+RECIPE_STEPS = [
+    Experiment("objects", "one token an object", "recipe", _NO_ALIGNMENT | {"model.relations": False}),
+    Experiment("relations", "+ relations", "recipe", _NO_ALIGNMENT),
+    Experiment("alignment", "+ alignment", "recipe", _NO_POINTER),
+    Experiment("pointer", "+ pointer", "recipe", _REAL_ONLY),
+    Experiment("recipe", "+ made-up questions", "recipe"),
+]
+FEWER = [
+    Experiment(f"{whole.name}-{percent}", whole.label, whole.family, {**whole.changes, "unused": (100 - percent) / 100})
+    for whole in (PLAIN, RECIPE_STEPS[3])
+    for percent in (10, 30)
+]
+
+GROUPS = {  # what `reproduce --only` can name, beside single experiments
+    "table1": [SAVQA, BLIND],
+    "table2": [*TABLE_2, BLIND],
+    "table3": TABLE_3,
+    "diagnostic": [SAVQA, LEAKED],
+    "tableE1": [*WORD_VECTORS, *BERT, BLIND],
+    "tableF1": ROBUST,
+    "tableF2": [*FEW_SHOT.values(), *WORD_VECTORS],
+    "beyond": [PLAIN, *RECIPE_STEPS, *FEWER],
+}
+EXPERIMENTS = {experiment.name: experiment for group in GROUPS.values() for experiment in group}

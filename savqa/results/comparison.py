@@ -1,0 +1,152 @@
+"""Runs side by side: their mean over seeds, and whether a difference is more than noise."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from savqa.errors import InputError
+from savqa.metrics import Marks, margin
+from savqa.results.tables import Table
+from savqa.training.run import Run
+
+TYPES = ("by_structural", "by_semantic", "by_answer_type")
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: Mapping[str, Any]
+    marks: Marks
+
+    @classmethod
+    def of(cls, run: Run) -> "Scored":
+        if not (run.scores and run.marks):
+            raise InputError(f"{run.path} has no scores: it has not finished, or its store had no split to score on.")
+        return cls(run.scores, run.marks)
+
+    @property
+    def setting(self) -> str:
+        s = self.scores
+        return f"{s['data']}{' (made up)' * s['made_up']}, {s['split']}, {len(self.marks.credits):,} questions"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """In points of accuracy. The margins are halves of 95% intervals."""
+
+    points: float
+    margin: float | None  # over images, paired
+    seed_margin: float | None  # None where neither side has several seeds
+
+    @property
+    def verdict(self) -> str:
+        if self.margin is None or abs(self.points) <= np.hypot(self.margin, self.seed_margin or 0):
+            return "within noise"
+        return ("higher" if self.points > 0 else "lower") + " (one seed)" * (self.seed_margin is None)
+
+    def __str__(self) -> str:
+        both = "" if self.margin is None else f" ± {np.hypot(self.margin, self.seed_margin or 0):.2f}"
+        return f"{self.points:+.2f}{both}, {self.verdict}"
+
+
+def mean_credits(seeds: Sequence[Scored]) -> np.ndarray:
+    return np.mean([seed.marks.credits for seed in seeds], 0)
+
+
+def accuracy(seeds: Sequence[Scored]) -> str:
+    """The mean over seeds, with its margin over images."""
+    half = margin(mean_credits(seeds), seeds[0].marks.images)
+    return f"{100 * mean_credits(seeds).mean():.2f}" + ("" if half is None else f" ± {half:.2f}")
+
+
+def spread(seeds: Sequence[Scored]) -> str:
+    values = [seed.marks.accuracy for seed in seeds]
+    return f"{len(values)}, sd {np.std(values, ddof=1):.2f}" if len(values) > 1 else "1"
+
+
+def difference(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Difference:
+    """Two models' seeds on the same questions. Both are taken to vary alike from seed to seed."""
+    if len({seed.marks.exam for seed in (*ours, *theirs)}) > 1:
+        raise InputError("A paired test takes scores on the same questions.")
+    gains = mean_credits(ours) - mean_credits(theirs)
+    sides = [np.array([seed.marks.accuracy for seed in side]) for side in (ours, theirs)]
+    freedom, squares = len(ours) + len(theirs) - 2, sum(((side - side.mean()) ** 2).sum() for side in sides)
+    by_seed = Z * float(np.sqrt(squares / freedom * (1 / len(ours) + 1 / len(theirs)))) if freedom else None
+    return Difference(100 * float(gains.mean()), margin(gains, ours[0].marks.images), by_seed)
+
+
+def settings(run: Run) -> dict[str, Any]:
+    """All that makes a run what it is, but for its seed."""
+    manifest, store = run.manifest, run.manifest["store"]
+    started = {kind: manifest[kind]["name"] for kind in ("init", "generator") if manifest[kind]}
+    parts = {f"parts.{name}": f"{part['name']} {part['source'][:6]}" for name, part in manifest["parts"].items()}
+    config = {key: value for key, value in run.config.flat().items() if key != "seed"}
+    return {"store": f"{store['name']} {store['fingerprint'][:6]}"} | config | started | parts
+
+
+class Comparison:
+    """Runs that differ only in their seed are one model, named after the first of them."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        groups: dict[str, dict[int, Run]] = defaultdict(dict)
+        for run in runs:
+            # A second run of one seed is no new evidence, so it becomes a row of its own.
+            key = repr([settings(run), Scored.of(run).marks.exam])
+            while groups[key].setdefault(run.config.seed, run).path != run.path:
+                key += "'"
+        firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
+        names = [path.name if [p.name for p in firsts].count(path.name) == 1 else str(path) for path in firsts]
+        self.models = {name: list(seeds.values()) for name, seeds in zip(names, groups.values(), strict=True)}
+        self.scored = {name: [Scored.of(run) for run in seeds] for name, seeds in self.models.items()}
+
+    def alike(self) -> list[list[str]]:
+        """Sets of models that may be ranked: on the same questions and graphs. One that sees no graph joins each."""
+        kind = {name: (seeds[0].marks.exam, seeds[0].scores["graphs"]) for name, seeds in self.scored.items()}
+        with_graphs = {exam for exam, graphs in kind.values() if graphs != "none"}
+        kinds = [key for key in dict.fromkeys(kind.values()) if key[1] != "none" or key[0] not in with_graphs]
+        return [[name for name in kind if kind[name] in (key, (key[0], "none"))] for key in kinds]
+
+    def differences(self) -> Table:
+        values = {name: settings(seeds[0]) for name, seeds in self.models.items()}
+        keys = dict.fromkeys(key for found in values.values() for key in found)
+        rows = [[key, *(_text(found.get(key, "-")) for found in values.values())] for key in keys]
+        return Table("What differs", ["", *values], [row for row in rows if len(set(row[1:])) > 1])
+
+    def accuracies(self) -> list[Table]:
+        tables, sets = [], self.alike()
+        for first, *others in sets:
+            scored = {name: self.scored[name] for name in (first, *others)}
+            graphs = max((seeds[0].scores["graphs"] for seeds in scored.values()), key=lambda label: label != "none")
+            rows = [
+                [name, accuracy(seeds), spread(seeds), str(difference(seeds, scored[first])) if name in others else ""]
+                for name, seeds in scored.items()
+            ]
+            title = f"Accuracy on {scored[first][0].setting}; graphs: {graphs}"
+            apart = ["Other tables have other questions or graphs, and cannot be ranked with this one."] * (
+                len(sets) > 1
+            )
+            tables.append(Table(title, ["", "accuracy", "seeds", f"against {first}"], rows, apart))
+            if kinds := self.by_type([first, *others]):
+                tables.append(kinds)
+        return tables
+
+    def by_type(self, names: Sequence[str]) -> Table | None:
+        first, rows = self.scored[names[0]][0].scores, []
+        for table in filter(first.get, TYPES):
+            for key, count in first["counts"][table].items():
+                means = (np.mean([seed.scores[table][key] for seed in self.scored[name]]) for name in names)
+                rows.append([f"{table[3:].replace('_', ' ')}: {key}", f"{count:,}", *(f"{x:.1f}" for x in means)])
+        return Table("By question type", ["", "questions", *names], rows) if rows else None
+
+    def tables(self) -> list[Table]:
+        return [self.differences()] * (len(self.models) > 1) + self.accuracies()
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.tables()))
+
+
+def _text(value: Any) -> str:
+    return ",".join(value) if isinstance(value, tuple) else str(value)

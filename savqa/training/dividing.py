@@ -1,0 +1,50 @@
+"""Which questions a model can be shown, which of them it trains on, and its answer list."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from savqa.config import Config
+from savqa.data.store import Split, Store, is_held_out, share
+from savqa.data.table import Records
+from savqa.errors import InputError
+
+
+def lacking(split: Split, store: Store, config: Config) -> dict[str, np.ndarray]:
+    """For each thing that the model needs of an image, which questions go without it."""
+    needs: dict[str, Records[Any]] = {}
+    # As in the published code, training takes a leak wherever there is one.
+    if config.graphs_used in ("true", "named") or (config.graphs_used == "leaked" and split.name != "train"):
+        needs["a scene graph"] = split.graphs
+    if config.uses_regions:
+        needs["regions"] = store.regions
+    return {what: np.array([image not in has for image in split.images])[split.image] for what, has in needs.items()}
+
+
+def complete(split: Split, store: Store, config: Config) -> np.ndarray:
+    """Which questions have all that the model needs."""
+    return ~np.any([np.zeros(len(split), bool), *lacking(split, store, config).values()], 0)
+
+
+@lru_cache(1)  # A training asks several times, and at full size it takes seconds.
+def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the training split to train on, and those on held-out images."""
+    split = store.split("train")
+    usable = split.answered & complete(split, store, config)
+    held = np.array([is_held_out(image, config.held_out) for image in split.images])[split.image]
+    if config.unused:
+        usable &= held | np.array([share(image, "unused") >= config.unused for image in split.images])[split.image]
+    if not (usable & ~held).any():
+        needs = " and ".join(["an answer", *lacking(split, store, config)])
+        raise InputError(f"Outside the held-out images, no training question in {store.path} has {needs}.")
+    return np.flatnonzero(usable & ~held), np.flatnonzero(usable & held)
+
+
+def answer_list(split: Split, rows: np.ndarray, config: Config) -> list[str]:
+    """The answers to `rows`, the most frequent first."""
+    owners = np.repeat(np.arange(len(split)), np.diff(split.answers.offsets))
+    mine = np.isin(owners, rows)
+    earned = np.bincount(split.answers.values[mine], split.weights.values[mine])
+    ranked = sorted(np.flatnonzero(earned).tolist(), key=lambda n: (-earned[n], split.words[n]))
+    return [split.words[n] for n in ranked if split.words[n]][: config.answers]  # VQA-v2's clean-up can leave nothing.
