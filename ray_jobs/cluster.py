@@ -6,7 +6,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 import ray
@@ -31,7 +31,7 @@ def session(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     """Ray for the length of a block. One that the user has started is used, and left running."""
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
-        stack.enter_context(_environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}))
+        stack.enter_context(environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}))
         if not ray.is_initialized():
             if address and address != "local":
                 _join(address)
@@ -48,17 +48,27 @@ def _join(address: str) -> None:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error} Check --address.") from None
 
 
-def _start(stack: ExitStack, cpus: int | None) -> None:
-    # Not under TMPDIR, which can be too long for the sockets that Ray puts there.
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="savqa", dir="/tmp", ignore_cleanup_errors=True))
-    stack.enter_context(_environment(PRIVATE | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", TOKEN)}))
-    # Ray read that first variable when it was imported.
-    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    # Ray probes the clouds' metadata addresses, usage statistics or not, unless this file is in its home.
+@contextmanager
+def private() -> Iterator[str]:
+    """While this lasts, Ray listens on loopback alone. Yields a folder for `unprobing`."""
+    with ExitStack() as stack:
+        stack.enter_context(environment(PRIVATE | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", TOKEN)}))
+        # Ray read that first variable when it was imported.
+        stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        # Not under TMPDIR, which can be too long for the sockets that Ray puts there.
+        yield stack.enter_context(tempfile.TemporaryDirectory(prefix="savqa", dir="/tmp", ignore_cleanup_errors=True))
+
+
+def unprobing(folder: str) -> AbstractContextManager[None]:
+    """A Ray that starts here leaves the clouds' metadata addresses alone, since this file is in its home."""
     Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-    home = str(Path.home())
-    with _environment({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()}):
+    return environment({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()})
+
+
+def _start(stack: ExitStack, cpus: int | None) -> None:
+    folder, home = stack.enter_context(private()), str(Path.home())
+    with unprobing(folder):
         ray.init(
             "local",
             num_cpus=cpus,
@@ -75,13 +85,21 @@ def is_private() -> bool:
     return all(node["NodeManagerAddress"] == "127.0.0.1" for node in ray.nodes())
 
 
-def worker_resources(workers: int, device: str) -> dict[str, int]:
-    """What each worker gets. Ray would wait for ever for workers that do not fit, so that fails here."""
+def on_gpus(device: str) -> bool:
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"The device is {device!r}; Ray places its workers itself, so give auto, cpu or cuda.")
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return device == "cuda" or (device == "auto" and ray.cluster_resources().get("GPU", 0) > 0)
+
+
+def capacity(device: str) -> int:
+    """How many workers fit."""
+    return int(ray.cluster_resources().get("GPU" if on_gpus(device) else "CPU", 0))
+
+
+def worker_resources(workers: int, device: str) -> dict[str, int]:
+    """What each worker gets. Ray would wait for ever for workers that do not fit, so that fails here."""
+    nodes, on_gpu = [node["Resources"] for node in ray.nodes() if node["Alive"]], on_gpus(device)
     gpus = sum(node.get("GPU", 0) for node in nodes)
-    on_gpu = device == "cuda" or (device == "auto" and gpus > 0)
     for cpus in range(MOST_CPUS, 0, -1):
         if sum(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if on_gpu else workers) for node in nodes) >= workers:
             return {"CPU": cpus, "GPU": int(on_gpu)}
@@ -91,7 +109,7 @@ def worker_resources(workers: int, device: str) -> dict[str, int]:
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

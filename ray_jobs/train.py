@@ -16,44 +16,62 @@ import torch.distributed as dist
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from ray_jobs.cluster import is_private, session, worker_resources
 from savqa.errors import InputError
 from savqa.training.loop import Fit, fit
-from savqa.training.progress import narrated
+from savqa.training.progress import narrated, stoppable
 from savqa.training.task import Task
 from savqa.training.team import Team
 
 log = logging.getLogger(__name__)
+RESTARTS = 3
 
 
 @contextmanager
 def fit_on_ray(workers: int, device: str, address: str | None) -> Iterator[Fit]:
     """Yields the loop on `workers` workers. The store and the folders they train in must be on storage they share."""
     with session(address):
-        resources = worker_resources(workers, device)
-        scaling = ScalingConfig(num_workers=workers, use_gpu=bool(resources["GPU"]), resources_per_worker=resources)
+        yield on_workers(workers, worker_resources(workers, device))
 
-        def run(task: Task, folder: Path) -> None:
-            log.info("  on %d Ray workers", workers)
-            with tempfile.TemporaryDirectory(prefix=".ray-", dir=folder) as scratch, narrated(task, folder):
-                trainer = TorchTrainer(
-                    _work,
-                    train_loop_config={"task": task, "folder": folder, "threads": resources["CPU"]},
-                    torch_config=FileRendezvous(file=Path(scratch, "rendezvous")) if is_private() else None,
-                    scaling_config=scaling,
-                    # A fresh name, or Ray would resume an earlier attempt of its own; the folder does the resuming.
-                    run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
-                )
+
+def on_workers(workers: int, resources: dict[str, int]) -> Fit:
+    scaling = ScalingConfig(num_workers=workers, use_gpu=bool(resources["GPU"]), resources_per_worker=resources)
+
+    def attempt(task: Task, folder: Path) -> None:
+        with tempfile.TemporaryDirectory(prefix=".ray-", dir=folder, ignore_cleanup_errors=True) as scratch:
+            TorchTrainer(
+                _work,
+                train_loop_config={"task": task, "folder": folder, "threads": resources["CPU"]},
+                torch_config=FileRendezvous(file=Path(scratch, "rendezvous")) if is_private() else None,
+                scaling_config=scaling,
+                # A fresh name, or Ray would resume an earlier attempt of its own; the folder does the resuming.
+                run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
+            ).fit()
+
+    def run(task: Task, folder: Path) -> None:
+        log.info("  on %d Ray workers", workers)
+        with stoppable(folder), narrated(task, folder):
+            for restarts_left in range(RESTARTS, -1, -1):
                 try:
-                    trainer.fit()
+                    return attempt(task, folder)
                 except TrainingFailedError as error:
-                    for failure in getattr(error, "worker_failures", {}).values():
-                        if isinstance(cause := getattr(failure, "_base_exc", failure), InputError):
-                            raise cause from None
-                    raise
+                    causes = [getattr(x, "_base_exc", x) for x in getattr(error, "worker_failures", {}).values()]
+                    if message := next((cause for cause in causes if isinstance(cause, InputError)), None):
+                        raise message from None
+                    # Ray's own restarts would also repeat a mistake in the user's code, and hide it for minutes.
+                    if not (restarts_left and all(map(_is_lost_worker, causes))):
+                        raise
+                    log.warning("  A worker was lost. New ones go on from the last checkpoint.")
 
-        yield run
+    return run
+
+
+def _is_lost_worker(cause: BaseException) -> bool:
+    """Ray may notice first, or the other workers when they next exchange gradients."""
+    lost = WorkerHealthCheckFailedError, ray.exceptions.RayError, dist.DistError
+    return isinstance(cause, lost) or (isinstance(cause, RuntimeError) and "gloo" in str(cause))
 
 
 def _work(job: dict[str, Any]) -> None:

@@ -10,14 +10,18 @@ if TYPE_CHECKING:
     from savqa.errors import InputError
     from savqa.presets import load_config
     from savqa.training.run import Run
+    from savqa.training.search import Search
     from savqa.workflows.ask import Asker, ask
+    from savqa.workflows.compare import compare, find_runs
     from savqa.workflows.demo import demo
     from savqa.workflows.download import download
     from savqa.workflows.lab import Lab
     from savqa.workflows.predict import evaluate, predict
     from savqa.workflows.prepare import prepare
+    from savqa.workflows.reproduce import reproduce
     from savqa.workflows.score import score
     from savqa.workflows.train import train
+    from savqa.workflows.tune import tune
 
 __all__ = [
     "Asker",
@@ -25,16 +29,21 @@ __all__ = [
     "InputError",
     "Lab",
     "Run",
+    "Search",
     "Store",
     "ask",
+    "compare",
     "demo",
     "download",
     "evaluate",
+    "find_runs",
     "load_config",
     "predict",
     "prepare",
+    "reproduce",
     "score",
     "train",
+    "tune",
 ]
 
 _HOMES = {
@@ -43,6 +52,8 @@ _HOMES = {
     "InputError": "errors",
     "Store": "data.store",
     "Run": "training.run",
+    "Search": "training.search",
+    "find_runs": "workflows.compare",
     "Asker": "workflows.ask",
     "Lab": "workflows.lab",
     "evaluate": "workflows.predict",

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import savqa
-from savqa.errors import InputError
+from savqa.errors import InputError, Stopped
 from savqa.presets import PRESETS
 from savqa.results.scores import describe
 
@@ -27,6 +27,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Address = Annotated[str | None, Option(help="A running Ray cluster to work on.")]
 Choices = Annotated[Path | None, Option(help="GQA's choices file, for validity and plausibility.")]
 Vectors = Annotated[Path | None, Option(help="A GloVe text file, in place of spaCy's vectors.")]
+ConfigFile = Annotated[Path | None, Option(help="A JSON file of changes to the preset.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as model.width=256.")]
+NewGraphs = Annotated[str | None, Option(help="true or predicted. By default, predicted if there are regions.")]
+Track = Annotated[bool, Option(help="Mirror the work to MLflow.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -38,12 +42,8 @@ def demo(
     workers: Annotated[int | None, Option(help="By default two, or one where two do not fit.")] = None,
     device: Device = "auto",
 ) -> None:
-    """Execute every notebook and write one HTML report."""
-    report = savqa.demo(out, store=store, preset=preset, workers=workers, device=device)
-    print(f"Report:    {report}")
-    print(
-        f"MLflow UI: {shlex.join([str(Path(sys.executable).with_name('savqa')), 'ui', str(report.with_name('runs'))])}"
-    )
+    """Execute the notebooks that tell the two papers, and write one HTML report."""
+    _point_to(savqa.demo(out, store=store, preset=preset, workers=workers, device=device))
 
 
 @app.command()
@@ -94,9 +94,9 @@ def train(
     store: Store,
     out: Annotated[Path, Option(help="The run to make or resume.")],
     preset: Preset = None,
-    config: Annotated[Path | None, Option(help="A JSON file of changes to the preset.")] = None,
-    changes: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as model.width=256.")] = None,
-    graphs: Annotated[str | None, Option(help="true or predicted. By default, predicted if there are regions.")] = None,
+    config: ConfigFile = None,
+    changes: Changes = None,
+    graphs: NewGraphs = None,
     epochs: int | None = None,
     seed: int | None = None,
     init: Annotated[Path | None, Option(help="A finished run whose weights to start from.")] = None,
@@ -104,19 +104,15 @@ def train(
     workers: Workers = 1,
     address: Address = None,
     device: Device = "auto",
-    track: Annotated[bool, Option(help="Mirror the run to MLflow.")] = True,
+    track: Track = True,
 ) -> None:
     """Train a model on a store, and score it."""
-    for change in changes or ():
-        if "=" not in change:
-            raise InputError(f"--set takes KEY=VALUE, such as model.width=256, not {change!r}.")
-    keys = dict(change.split("=", 1) for change in changes or ())
     savqa.train(
         store,
         out,
         preset=preset,
         config=config,
-        set=keys,
+        set=_keys(changes),
         graphs=graphs,
         epochs=epochs,
         seed=seed,
@@ -126,6 +122,62 @@ def train(
         address=address,
         device=device,
         track=track,
+    )
+
+
+@app.command()
+def tune(
+    store: Store,
+    out: Annotated[Path, Option(help="The search to make or resume.")],
+    trials: int = 16,
+    space: Annotated[Path | None, Option(help="A JSON file of values or ranges for config keys.")] = None,
+    target: Annotated[str, Option(help="model or sns: whose held-out accuracy counts.")] = "model",
+    preset: Annotated[str | None, Option(help="As for `train`. With --target sns, paper-small by default.")] = None,
+    config: ConfigFile = None,
+    changes: Changes = None,
+    graphs: NewGraphs = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    workers: Annotated[int, Option(help="For each trial. As many trials run at once as fit.")] = 1,
+    address: Address = None,
+    device: Device = "auto",
+    track: Track = True,
+) -> None:
+    """Search config keys with Ray Tune, on held-out training images."""
+    model: dict[str, Any] = {"preset": preset, "config": config, "graphs": graphs, "epochs": epochs, "seed": seed}
+    where: dict[str, Any] = {"workers": workers, "address": address, "device": device, "track": track}
+    search = savqa.tune(store, out, trials=trials, space=space, target=target, set=_keys(changes), **model, **where)
+    command = ["savqa", "train", store, "--config", search.path / "best.json", "--out", f"{search.path}-best"]
+    print(f"Train the best with: {shlex.join(map(str, command))}")
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], Argument(help="Folders made by `train`. The first is the one to beat.")],
+    figure: Annotated[Path | None, Option(help="A picture of their curves.")] = None,
+) -> None:
+    """Show runs side by side, and test whether they differ."""
+    print(savqa.compare(runs, figure=figure))
+
+
+@app.command()
+def reproduce(
+    store: Store,
+    out: Annotated[Path, Option(help="Where the runs and the report go.")],
+    size: Annotated[str, Option(help="tiny, small or full.")] = "small",
+    seeds: Annotated[int | None, Option(help="For the headline rows. By default 3, or 1 at the size tiny.")] = None,
+    only: Annotated[list[str] | None, Option(help="A table, experiment or notebook, such as table2.")] = None,
+    workers: Annotated[
+        int | None, Option(help="Experiments at a time. By default one a GPU, or else one a core.")
+    ] = None,
+    address: Address = None,
+    device: Device = "auto",
+) -> None:
+    """Train both papers' experiments, execute every notebook, and write one HTML report."""
+    _point_to(
+        savqa.reproduce(
+            store, out, size=size, seeds=seeds, only=only or (), workers=workers, address=address, device=device
+        )
     )
 
 
@@ -148,12 +200,13 @@ def evaluate(
     store: Store,
     split: Annotated[str | None, Option(help="By default testdev where the graphs allow, else val.")] = None,
     choices: Choices = None,
+    noise: Annotated[str | None, Option(help="image, question or both.")] = None,
     graphs: Graphs = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a run on a split."""
-    _show(savqa.evaluate(run, store, split, choices=choices, graphs=graphs, device=device), as_json)
+    _show(savqa.evaluate(run, store, split, choices=choices, noise=noise, graphs=graphs, device=device), as_json)
 
 
 @app.command()
@@ -196,6 +249,18 @@ def ui(runs: Annotated[Path, Argument(help="The folder that holds your runs.")],
     os.execve(command[0], command, environment)
 
 
+def _keys(changes: list[str] | None) -> dict[str, str]:
+    for change in changes or ():
+        if "=" not in change:
+            raise InputError(f"--set takes KEY=VALUE, such as model.width=256, not {change!r}.")
+    return dict(change.split("=", 1) for change in changes or ())
+
+
+def _point_to(report: Path) -> None:
+    ui = [Path(sys.executable).with_name("savqa"), "ui", report.with_name("runs")]
+    print(f"Report:    {report}\nMLflow UI: {shlex.join(map(str, ui))}")
+
+
 def _show(scores: dict[str, Any], as_json: bool) -> None:
     print(json.dumps(scores, indent=1) if as_json else describe(scores))
 
@@ -204,5 +269,5 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
-    except (InputError, OSError) as error:
+    except (InputError, OSError, Stopped) as error:
         sys.exit(f"savqa: {error}")

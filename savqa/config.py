@@ -5,6 +5,7 @@ import difflib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from savqa.errors import InputError
@@ -165,15 +166,19 @@ class Config:
         """Every value under its dotted key."""
         return dict(_flatten(dataclasses.asdict(self)))
 
+    def parse(self, key: str, value: Any) -> Any:
+        """`value` as the dotted `key` takes it."""
+        if key not in (keys := _keys()):
+            close = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys)
+            hint = f"Did you mean {' or '.join(close)}?" if close else f"The keys are {', '.join(keys)}."
+            raise InputError(f"There is no config key {key!r}. {hint}")
+        return _parse(*keys[key], key, value)
+
     def set(self, changes: Mapping[str, Any]) -> "Config":
         """A checked copy with `changes`, whose keys are dotted or nested."""
-        config, keys = self, self.flat()
+        config = self
         for key, value in _flatten(changes):
-            if key not in keys:
-                close = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys)
-                hint = f"Did you mean {' or '.join(close)}?" if close else f"The keys are {', '.join(keys)}."
-                raise InputError(f"There is no config key {key!r}. {hint}")
-            config = _replace(config, key.split("."), key, value)
+            config = _replace(config, key.split("."), self.parse(key, value))
         if config.model.width % config.model.heads:
             raise InputError(f"model.width ({config.model.width}) must divide by model.heads ({config.model.heads}).")
         if config.has("aligned", "selfgraph") and len(config.model.streams) > 1:
@@ -189,13 +194,23 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + key, value
 
 
-def _replace(section: Any, path: list[str], key: str, value: Any) -> Any:
-    name = path[0]
-    if path[1:]:
-        return dataclasses.replace(section, **{name: _replace(getattr(section, name), path[1:], key, value)})
-    kind = get_type_hints(type(section))[name]
-    limits = section.__dataclass_fields__[name].metadata.get("range", (1 if kind is int else 0, math.inf))
-    return dataclasses.replace(section, **{name: _parse(kind, limits, key, value)})
+@cache
+def _keys(section: Any = Config, prefix: str = "") -> dict[str, tuple[Any, tuple[float, float]]]:
+    """Each dotted key's type and range."""
+    keys: dict[str, Any] = {}
+    for name, kind in get_type_hints(section).items():
+        limits = section.__dataclass_fields__[name].metadata.get("range", (1 if kind is int else 0, math.inf))
+        keys |= (
+            _keys(kind, f"{prefix}{name}.")
+            if hasattr(kind, "__dataclass_fields__")
+            else {prefix + name: (kind, limits)}
+        )
+    return keys
+
+
+def _replace(section: Any, path: list[str], value: Any) -> Any:
+    name, *rest = path
+    return dataclasses.replace(section, **{name: _replace(getattr(section, name), rest, value) if rest else value})
 
 
 def _parse(kind: Any, limits: tuple[float, float], key: str, value: Any) -> Any:

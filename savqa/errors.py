@@ -7,3 +7,8 @@ class InputError(Exception):
 
 class Stopped(BaseException):
     """A training was asked to stop, and has written a checkpoint. Like Ctrl-C, it is no failure to recover from."""
+
+
+def check_count(option: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise InputError(f"--{option} is {value}; it takes a whole number of at least 1.")

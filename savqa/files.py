@@ -6,11 +6,11 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from savqa.errors import InputError
 
@@ -86,6 +86,15 @@ def vacate(folder: Path, remedy: str) -> None:
         folder.rmdir()
     elif folder.exists():
         raise InputError(f"{folder} already exists and will not be overwritten. {remedy}")
+
+
+def exclusive(folder: Path, doing: str) -> AbstractContextManager[Any]:
+    """Keeps other commands out of a folder for the length of a block."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(folder.with_name(f".{folder.name}.busy")).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another command is {doing} {folder}. Wait for it, or give another --out.") from None
 
 
 def digest(value: Any) -> str:

@@ -20,6 +20,13 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+def processors(device: torch.device) -> int:
+    """How many GPUs, or else cores, this process may use."""
+    if device.type == "cuda":
+        return torch.cuda.device_count() if device.index is None else 1
+    return torch.get_num_threads()
+
+
 def uses_bfloat16(device: torch.device, precision: str) -> bool:
     if precision != "auto":
         return precision == "bfloat16"

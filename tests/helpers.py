@@ -1,11 +1,13 @@
 import json
 import shutil
+import socket
 from contextlib import contextmanager
 
 import torch
 from safetensors.torch import load_file
 
 import savqa
+from savqa import tracking
 from savqa.models.parts import Parts
 from savqa.presets import RECIPE, SELFGRAPH
 from savqa.training.assembling import assemble, plan
@@ -37,6 +39,16 @@ def task(store, folder, device=CPU, **changes):
     config = settle(tiny(**changes), store)
     run = savqa.Run.create(folder, store, config, Parts(), None, None, *plan(store, config, None, None))
     return assemble(run, store, Parts(), device, fit_here(device))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def mlflow_runs(folder):
+    client, experiment = tracking._connect(folder)
+    return client.search_runs([experiment])
 
 
 def state(folder):

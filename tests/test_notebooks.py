@@ -1,27 +1,82 @@
 import json
+import re
+import subprocess
+import sys
 
 import papermill
 import pytest
+from helpers import mlflow_runs
 
 import savqa
+from savqa.experiments import EXPERIMENTS, Experiment
 from savqa.results import curves
 from savqa.results.report import write_report
-from savqa.workflows.demo import execute, notebooks
+from savqa.results.tables import Table
+from savqa.workflows.narrate import execute, notebooks
+from savqa.workflows.papers import Papers
+from savqa.workflows.study import Study
 
 
-def test_every_notebook_runs_ends_in_a_picture_and_joins_the_report(store, tmp_path):
-    report = savqa.demo(tmp_path / "demo", store=store.path, preset="tiny", workers=1, device="cpu").read_text()
-    executed = sorted((tmp_path / "demo" / "notebooks").iterdir())
-    assert len(executed) == 7
+def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(store, tmp_path):
+    out = tmp_path / "out"
+    command = [
+        sys.executable,
+        "-m",
+        "savqa",
+        "reproduce",
+        store.path,
+        "--out",
+        out,
+        "--size",
+        "tiny",
+        "--device",
+        "cpu",
+    ]
+    with subprocess.Popen([*command, "--only", "table2", "--workers", "1"], stderr=subprocess.PIPE, text=True) as first:
+        assert "9 of 9 trainings are to do. Estimate: " in first.stderr.readline()
+        assert any(line.startswith("[2/9]") for line in first.stderr)
+        first.kill()
+    done = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/scores.json")}
+    assert len(done) == 2
+
+    report = savqa.reproduce(store, out, size="tiny", device="cpu").read_text()
+    assert done == {path: path.stat().st_mtime_ns for path in done}
+    executed = sorted((out / "notebooks").iterdir())
+    assert [path.name for path in executed] == [path.name for path in notebooks()]
     for path in executed:
         assert "image/png" in json.loads(path.read_text())["cells"][-1]["outputs"][-1]["data"]
-    assert report.count("<section") == 7
-    assert "made up" in report
+    assert report.count("<section") == len(executed) == 13
+    assert "made up" in report and 'src="http' not in report
     assert "<math" in report and "$$" not in report
-    assert 'src="http' not in report
-    # The later notebooks opened the run that the fifth left.
-    [run] = (tmp_path / "demo" / "runs").glob("savqa-tiny-*")
-    assert len(savqa.Run(run).manifest["provenance"]) == 1
+    for title in ("Table 1", "Table 2", "Table 3", "SNS accuracy", "Diagnostic", "A.1", "E.1", "F.1", "F.2"):
+        assert re.search(f"<caption>[^<]*{title}", report)
+    assert report.count("<td>not run") == 4  # Table 1's half on VQA-v2
+    # The notebooks opened the runs that were there, and experiments with one seed shared its generator.
+    [run] = map(savqa.Run, out.glob("runs/exp8-seed0-*"))
+    assert f"<td>67.65</td><td>{run.scores['accuracy']:.2f} ±" in report
+    assert not list(out.glob("runs/savqa-seed0-*"))
+    assert len(savqa.find_runs(out / "runs", "params.`model.guided` = 'False'")) == 1
+    assert {found.info.status for found in mlflow_runs(out / "runs")} == {"FINISHED"}
+
+
+def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
+    (files / "obj36.tsv").unlink()
+    study = Study(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path, "tiny", "cpu")
+    diverging = Experiment("exp14", "", "savqa", {"train.learning_rate": 1e30})
+    study.train(study.jobs([diverging, EXPERIMENTS["exp9"]], 1))
+    with pytest.raises(savqa.InputError, match="diverged"):
+        study.runs(diverging)
+    papers = Papers(study)
+    assert "Predicted graphs need regions" in str(papers.table_2()) and "not run" in str(papers.figure_5())
+    assert [row[2] == "not run" for row in papers.table_3().rows] == [False] + [True] * 5
+    assert "selfgraph.link=false" in str(papers.table_f1())
+    with pytest.raises(savqa.InputError, match="--only table9 names nothing"):
+        savqa.reproduce(study.store, tmp_path, only=["table9"])
+
+
+def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("savqa.workflows.demo.STORY", "01-*")
+    assert savqa.demo(tmp_path, store=store.path, preset="tiny", device="cpu").read_text().count("<section") == 1
 
 
 @pytest.mark.parametrize("notebook", notebooks(), ids=lambda path: path.stem)
@@ -36,6 +91,7 @@ def test_a_misspelt_parameter_is_an_error(store, tmp_path):
 
 def test_text_from_data_stays_text(run, tmp_path):
     outputs = [{"name": "stdout", "text": "<script>"}, {"data": {"text/html": "<script>", "text/plain": "<script>"}}]
+    outputs.append({"data": Table("<script>", ["<script>"], [["<script>"]], ["<script>"])._repr_mimebundle_()})
     cells = [
         {"cell_type": "markdown", "metadata": {}, "source": "# Title"},
         {"cell_type": "code", "metadata": {}, "source": "'<script>'", "outputs": outputs},

@@ -12,7 +12,7 @@ import savqa
 from savqa.data.photos import open_photo
 from savqa.data.regions import detecting
 from savqa.data.regions.colors import COLORS, color_shares
-from savqa.workflows.demo import execute, notebooks
+from savqa.workflows.narrate import execute, notebooks
 
 UPRIGHT = Image.new("RGB", (64, 32), "white")
 UPRIGHT.paste("black", (0, 0, 16, 32))

@@ -1,12 +1,11 @@
 import os
-import socket
 import subprocess
 import sys
 import time
 
 import psutil
 import pytest
-from helpers import train
+from helpers import free_port, train
 
 from savqa import tracking
 
@@ -22,11 +21,6 @@ def only_run(uri):
     return found
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="module")
 def tracked(store, tmp_path_factory):
     out = tmp_path_factory.mktemp("my rüns 100%") / "first"
@@ -40,7 +34,7 @@ def test_a_resumed_training_is_one_whole_mlflow_run(tracked):
     assert (found.info.status, found.info.run_name) == ("FINISHED", "first")
     assert (found.data.params["model.width"], found.data.params["graphs"]) == ("32", "predicted")
     assert (found.data.tags["train.epochs"], found.data.tags["device"]) == ("2", "cpu")
-    assert found.data.metrics["testdev/accuracy"] == tracked.scores["accuracy"]
+    assert found.data.metrics["scenes/testdev/predicted/accuracy"] == tracked.scores["accuracy"]
     assert {"sns/loss/mil", "generator/kept/trained_on/name_recall_k", "loss/fused"} <= found.data.metrics.keys()
     history = [(m.step, m.value) for m in client(uri).get_metric_history(found.info.run_id, "loss")]
     assert sorted(history) == [(row["step"], row["loss"]) for row in tracked.curves() if "loss" in row]
@@ -59,7 +53,7 @@ def test_a_dead_server_loses_nothing_and_the_same_command_catches_up(store, tmp_
     assert run.finished
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/elsewhere.db")
     train(store, tmp_path / "run", graphs="true", track=True)
-    assert only_run(uri).data.metrics["val/accuracy"] == run.scores["accuracy"]
+    assert only_run(uri).data.metrics["scenes/val/true/accuracy"] == run.scores["accuracy"]
     assert not (tmp_path / "mlflow.db").exists()
 
 

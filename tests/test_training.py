@@ -75,7 +75,7 @@ def test_a_folder_in_use_is_left_alone(store, tmp_path):
     with pytest.raises(savqa.InputError, match="not a run"):
         train(store, tmp_path / "notes")
     assert [path.name for path in (tmp_path / "notes").iterdir()] == ["mine.txt"]
-    with FileLock(tmp_path / ".busy.training"), pytest.raises(savqa.InputError, match="Another command"):
+    with FileLock(tmp_path / ".busy.busy"), pytest.raises(savqa.InputError, match="Another command"):
         train(store, tmp_path / "busy")
 
 

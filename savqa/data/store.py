@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -64,8 +65,9 @@ class Store:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
         self.manifest = read_manifest(self.path / "store.json", "store", FORMAT)
-        self.lexicon = Lexicon.load(self.path)
-        self.regions = Records(self.path / "regions", Regions, self.lexicon.words)
+        self.files = _local_copy(self.manifest) or self.path
+        self.lexicon = Lexicon.load(self.files)
+        self.regions = Records(self.files / "regions", Regions, self.lexicon.words)
         self._splits: dict[str, Split] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,7 +93,7 @@ class Store:
         if name not in self.splits:
             raise InputError(f"{self.path} has no split {name!r}, only {', '.join(self.splits)}.")
         if name not in self._splits:
-            self._splits[name] = Split(self.path / name, self.lexicon.words)
+            self._splits[name] = Split(self.files / name, self.lexicon.words)
         return self._splits[name]
 
     def photo(self, image: str) -> Path | None:
@@ -101,6 +103,12 @@ class Store:
     @cached_property
     def _photos(self) -> dict[str, Path]:
         return find_photos(Path(self.manifest["source"]))
+
+
+def _local_copy(manifest: dict[str, Any]) -> Path | None:
+    """SAVQA_LOCAL_STORE, if this node has the same store there. Derived data stays with the original."""
+    path = Path(os.environ.get("SAVQA_LOCAL_STORE") or os.devnull).absolute() / "store.json"
+    return path.parent if path.is_file() and read_json(path) == manifest else None
 
 
 def write_questions(

@@ -43,7 +43,7 @@ def view(store: Store, split: str, kind: str, turn: float, number: int, device: 
     images = [image for image in store.split(split).images if image in store.regions]
 
     def build(folder: Path) -> None:
-        frames = {}
+        frames: dict[str, np.ndarray] = {}
 
         def rows() -> Iterator[tuple[str, Regions]]:
             for image, (regions, frames[image]) in zip(images, found, strict=True):

@@ -60,8 +60,11 @@ def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -
     apart, kind = a != b, matcher.key[graph.names[graph.likeliest, 1]]
     twins, reverse, geometry = (kind[a] == kind[b]) & apart, graph.pair(b, a), _geometry(graph)
     linked, shared = _linked(graph, matcher), _shared(graph, labels[attributes, MEMBER]) * apart
-    directed = np.concatenate([linked, edge_pairs, box_pairs])
-    pair = np.concatenate([directed, directed.take(reverse, 1), geometry, shared, [twins, apart]], dtype=np.float32)
+    directed = len(linked) + len(edge_pairs) + len(box_pairs)  # These features come again, for the reverse pair.
+    pair, turned = np.empty((OBJECT_PAIR, len(a)), np.float32), slice(directed, 2 * directed)
+    np.concatenate([linked, edge_pairs, box_pairs], out=pair[: turned.start])
+    pair[: turned.start].take(reverse, 1, pair[turned], "clip")
+    np.concatenate([geometry, shared, [twins, apart]], out=pair[turned.stop :])
 
     # What an object has to do with those that the question names, and with its duplicates.
     links = np.stack([linked[1], linked[1, reverse], *shared, twins, apart & ~twins]) * is_named[b]
@@ -106,9 +109,10 @@ def _next(mentioned: np.ndarray, keep: np.ndarray) -> np.ndarray:
 
 
 def _by_edge(graph: Packed, found: np.ndarray, predicates: np.ndarray) -> Facts:
-    stated = ((found[..., LONGEST] + np.maximum(found[..., KEY], found[..., COSINE])) / 2)[predicates]
-    edge, word = np.nonzero(stated > FAINT)
-    return Facts(graph.edges[edge, 0], word, graph.edges[edge, 2], stated[edge, word] * graph.edge_confidences[edge])
+    stated = (found[..., LONGEST] + np.maximum(found[..., KEY], found[..., COSINE])) / 2
+    edge, word = np.nonzero((stated > FAINT)[predicates])
+    strength = stated[predicates[edge], word] * graph.edge_confidences[edge]
+    return Facts(graph.edges[edge, 0], word, graph.edges[edge, 2], strength)
 
 
 def _by_box(graph: Packed, directions: np.ndarray, towards: np.ndarray) -> Facts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -43,7 +44,7 @@ class GATBatch:
     attributes: Bag
     edges: Tensor  # [2, edge]: subject and object
     predicates: Bag
-    regions: object = None  # with the link regulariser, what the generator takes
+    regions: Any = None  # with the link regulariser, what the generator takes
     extra: Sequence[str] = ()  # answers beyond the list: the classifier can give none
 
 
@@ -108,12 +109,12 @@ def correspond(frames: Sequence[np.ndarray]) -> tuple[Correspondence, np.ndarray
     """From each graph's boxes in the original frame, anchors first. Also each node's twin in the other view, or -1."""
     counts = np.array([len(boxes) for boxes in frames]).reshape(2, -1)
     starts = (counts.cumsum() - counts.ravel()).reshape(2, -1)
-    both = np.flatnonzero(counts.all(0))
+    both = np.flatnonzero(counts.all(0)).tolist()
     nodes = [starts[view, n] + np.arange(counts[view, n]) for view in (0, 1) for n in both]
     matches = [starts[:, n, None] + same_objects(frames[n], frames[counts.shape[1] + n]) for n in both]
     twins = np.full(counts.sum(), -1)
     for match in matches:
         twins[match] = match[::-1]
     matched = [match[view] for view in (0, 1) for match in matches if match.shape[1] > 1]
-    matrices = (tensor(np.stack(np.split(padded(rows), 2))) for rows in (nodes, matched))
-    return Correspondence(*matrices, sum(map(len, nodes)), sum(map(len, matched))), twins  # type: ignore[call-arg]
+    everyone, pairs = (tensor(np.stack(np.split(padded(rows), 2))) for rows in (nodes, matched))
+    return Correspondence(everyone, pairs, sum(map(len, nodes)), sum(map(len, matched))), twins

@@ -22,7 +22,10 @@ class Block(nn.Module):
         self.first_norm, self.second_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
 
     def forward(self, x: Tensor, *context: Any) -> Tensor:
-        x = self.first_norm(x + self.attention(x, *context))
+        return self.digest(x, self.attention(x, *context))
+
+    def digest(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = self.first_norm(x + attended)
         return self.second_norm(x + self.feed_forward(x))
 
 

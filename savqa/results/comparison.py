@@ -78,15 +78,6 @@ def difference(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Difference:
     return Difference(100 * float(gains.mean()), margin(gains, ours[0].marks.images), by_seed)
 
 
-def settings(run: Run) -> dict[str, Any]:
-    """All that makes a run what it is, but for its seed."""
-    manifest, store = run.manifest, run.manifest["store"]
-    started = {kind: manifest[kind]["name"] for kind in ("init", "generator") if manifest[kind]}
-    parts = {f"parts.{name}": f"{part['name']} {part['source'][:6]}" for name, part in manifest["parts"].items()}
-    config = {key: value for key, value in run.config.flat().items() if key != "seed"}
-    return {"store": f"{store['name']} {store['fingerprint'][:6]}"} | config | started | parts
-
-
 class Comparison:
     """Runs that differ only in their seed are one model, named after the first of them."""
 
@@ -94,7 +85,7 @@ class Comparison:
         groups: dict[str, dict[int, Run]] = defaultdict(dict)
         for run in runs:
             # A second run of one seed is no new evidence, so it becomes a row of its own.
-            key = repr([settings(run), Scored.of(run).marks.exam])
+            key = repr([run.settings, Scored.of(run).marks.exam])
             while groups[key].setdefault(run.config.seed, run).path != run.path:
                 key += "'"
         firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
@@ -109,8 +100,12 @@ class Comparison:
         kinds = [key for key in dict.fromkeys(kind.values()) if key[1] != "none" or key[0] not in with_graphs]
         return [[name for name in kind if kind[name] in (key, (key[0], "none"))] for key in kinds]
 
+    def title(self, names: Sequence[str]) -> str:
+        graphs = max((self.scored[name][0].scores["graphs"] for name in names), key=lambda label: label != "none")
+        return f"{self.scored[names[0]][0].setting}; graphs: {graphs}"
+
     def differences(self) -> Table:
-        values = {name: settings(seeds[0]) for name, seeds in self.models.items()}
+        values = {name: seeds[0].settings for name, seeds in self.models.items()}
         keys = dict.fromkeys(key for found in values.values() for key in found)
         rows = [[key, *(_text(found.get(key, "-")) for found in values.values())] for key in keys]
         return Table("What differs", ["", *values], [row for row in rows if len(set(row[1:])) > 1])
@@ -119,12 +114,11 @@ class Comparison:
         tables, sets = [], self.alike()
         for first, *others in sets:
             scored = {name: self.scored[name] for name in (first, *others)}
-            graphs = max((seeds[0].scores["graphs"] for seeds in scored.values()), key=lambda label: label != "none")
             rows = [
                 [name, accuracy(seeds), spread(seeds), str(difference(seeds, scored[first])) if name in others else ""]
                 for name, seeds in scored.items()
             ]
-            title = f"Accuracy on {scored[first][0].setting}; graphs: {graphs}"
+            title = f"Accuracy on {self.title([first, *others])}"
             apart = ["Other tables have other questions or graphs, and cannot be ranked with this one."] * (
                 len(sets) > 1
             )

@@ -15,7 +15,7 @@ from savqa.training.attending import Steps
 def steps(found: Steps, most: int = 6, top: int = 4) -> Figure:
     """The photo, the graph of the objects that the answer leans on, and what each instruction attended to most."""
     figure, scene = Figure((12, 7.6), dpi=100, layout="constrained"), found.scene
-    above, below = figure.subfigures(2, 1, height_ratios=[6, 5])
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[6, 5])[:, 0]
     (photo, graph), columns = above.subplots(1, 2), below.subplots(2, len(found.nodes), squeeze=False).T
     names = [f"{n} {scene.name(n)}" for n in range(len(scene.boxes))]
     order = suppress(scene.boxes, found.gates, most, 0.6)

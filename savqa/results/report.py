@@ -12,6 +12,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from savqa.files import read_json, replacing
+from savqa.results.tables import MIME, Table
 
 HIDDEN = {"parameters", "injected-parameters", "setup"}
 
@@ -47,11 +48,15 @@ def _cell(cell: Mapping[str, Any], markdown: mistune.Markdown) -> str:
     source = "".join(cell["source"])
     if cell["cell_type"] == "markdown":
         return str(markdown(source))
-    return _python(source) + "".join(map(_output, cell["outputs"]))
+    return ("" if "results" in cell["metadata"].get("tags", ()) else _python(source)) + "".join(
+        map(_output, cell["outputs"])
+    )
 
 
 def _output(output: Mapping[str, Any]) -> str:
     """Outputs can hold the data's own text, so none is taken as HTML. Progress lines are left out."""
+    if table := output.get("data", {}).get(MIME):
+        return Table(**table).html()
     data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
     if "image/png" in data:
         return (

@@ -2,12 +2,17 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib
 import seaborn as sns
 from cycler import cycler
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
+
+from savqa.errors import InputError
+from savqa.files import PathLike
 
 P = ParamSpec("P")
 PALETTE = sns.color_palette("colorblind")
@@ -38,3 +43,11 @@ def panels(rows: int, columns: int, width: float, height: float, **options: Any)
     """A figure that pyplot does not know of, so that no window opens and nothing piles up, and its axes, flat."""
     figure = Figure((width, height), dpi=100, layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+
+
+def figure_path(name: PathLike) -> Path:
+    """Where a user wants a figure, with its folder made."""
+    if (path := Path(name)).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"{path} has no known ending for a figure. Use .png, .svg or .pdf.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -14,7 +14,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from savqa.errors import InputError
 
-Job, Batch = TypeVar("Job"), TypeVar("Batch")
+Job = TypeVar("Job")
+Batch = TypeVar("Batch")
 WORTHWHILE = 8  # batches for each loader, below which starting it costs more than it saves
 ALIGNMENT = 64  # bytes
 _lent = 0  # threads whose cores are with loaders. Those wait while held-out images are scored, which takes them back.

@@ -37,6 +37,7 @@ class Inputs:
 
     def __init__(self, store: Store, name: str, config: Config, parts: Parts, graphs: Path | None = None) -> None:
         self.store, self.name, self.config, self.parts = store, name, config, parts
+        self._graphs: Mapping[str, SceneGraph] | None
         self.lexicon, self._graphs = open_graphs(graphs) if graphs else (store.lexicon, None)
 
     # These three come from the store as they are needed, so that a worker reads its node's own copy.

@@ -79,7 +79,7 @@ class Labelling:
 
         starts = np.cumsum([0] + [len(regions.boxes) for regions in images])
         if asked is None:
-            asked = np.concatenate([a + pairs(b - a) for a, b in pairwise(starts)])
+            asked = np.concatenate([a + pairs(b - a) for a, b in pairwise(starts.tolist())])
         arrays = (
             joined("boxes"),
             joined("features"),

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from savqa.config import Schedule
-from savqa.errors import InputError, Stopped
+from savqa.errors import InputError
 from savqa.hardware import autocast
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
@@ -24,7 +24,7 @@ from savqa.training.team import Team
 LOG_STEPS = 50
 SAVE_SECONDS = 120
 SCORED_AT_ONCE = {"cpu": 64, "cuda": 512}
-STOP = "stop"  # A file of this name in its folder makes a training write a checkpoint and raise `Stopped`.
+STOP = "stop"  # A file of this name in its folder makes a training write a checkpoint and return.
 
 
 Fit = Callable[[Task, Path], None]
@@ -47,7 +47,8 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
         checkpoint.repair(folder, model, restored)
     began, saved = time.monotonic() - progress.seconds, time.monotonic()
 
-    def report(row: dict[str, float], validate: bool) -> None:
+    def report(row: dict[str, float], validate: bool) -> bool:
+        """Returns whether to stop."""
         nonlocal saved
         stop = team.gather((folder / STOP).exists())[0]
         if validate:
@@ -63,9 +64,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
             if validate or stop or time.monotonic() - saved > SAVE_SECONDS:
                 checkpoint.save(folder, model, optimiser, progress)
                 saved = time.monotonic()
-        if stop:
-            team.gather(None)  # The checkpoint is whole before any worker leaves.
-            raise Stopped(f"Stopped at step {progress.step:,}, with a checkpoint. The same command goes on from there.")
+        return stop
 
     if not restored:
         report({}, validate=True)  # A model that starts from a detector's labels may be best as it starts.
@@ -92,7 +91,8 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
                     remedy = "Train anew with a lower learning_rate."
                     raise InputError(f"Training diverged by step {progress.step}. {remedy}")
                 row = {"loss": sum(means[: len(task.terms)]), **dict(zip(names, means, strict=True))}
-                report(row | {"learning_rate": rate}, validate=epoch_ends)
+                if report(row | {"learning_rate": rate}, validate=epoch_ends):
+                    return
                 totals.zero_()
 
 

@@ -1,16 +1,19 @@
-"""Progress lines, read from a training's own curves, so that they look the same wherever it runs."""
+"""Watching a training through its folder, which works the same wherever it runs: progress lines, and SIGTERM."""
 
 import logging
+import signal
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
 
+from savqa.errors import Stopped
 from savqa.files import read_rows, watching
 from savqa.training.checkpoint import METRICS, read_progress
-from savqa.training.loop import Fit, fit
+from savqa.training.loop import STOP, Fit, fit
 from savqa.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -42,11 +45,27 @@ def narrated(task: Task, folder: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def stoppable(folder: Path) -> Iterator[None]:
+    """SIGTERM, which a scheduler sends before a job's time is up, ends the training at its next report."""
+    stop = folder / STOP
+    stop.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda *_: stop.touch())
+            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
+        yield
+    if stop.exists():
+        stop.unlink()
+        step = read_progress(folder).step
+        raise Stopped(f"Stopped, with a checkpoint at step {step:,}. The same command goes on from there.")
+
+
 def fit_here(device: torch.device) -> Fit:
     """The loop in this process."""
 
     def run(task: Task, folder: Path) -> None:
-        with narrated(task, folder):
+        with stoppable(folder), narrated(task, folder):
             fit(task, folder, device)
 
     return run

@@ -1,8 +1,9 @@
 """The run folder: the only truth about a training. MLflow holds a copy."""
 
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,17 @@ from savqa.config import Config
 from savqa.data.categories import Categories
 from savqa.data.store import Store
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once, file_digest, read_json, read_manifest, read_rows, vacate, write_json
+from savqa.files import (
+    PathLike,
+    build_once,
+    digest,
+    file_digest,
+    read_json,
+    read_manifest,
+    read_rows,
+    vacate,
+    write_json,
+)
 from savqa.metrics import Marks
 from savqa.models.parts import Parts
 from savqa.presets import load_config
@@ -98,6 +109,20 @@ class Run:
         return Marks(**read_json(self.path / "marks.json")) if self.scores else None
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """All that makes the run what it is, but for its seed."""
+        manifest, store = self.manifest, self.manifest["store"]
+        started = {kind: manifest[kind]["name"] for kind in ("init", "generator") if manifest[kind]}
+        parts = {f"parts.{name}": f"{part['name']} {part['source'][:6]}" for name, part in manifest["parts"].items()}
+        config = {key: value for key, value in self.config.flat().items() if key != "seed"}
+        return {"store": f"{store['name']} {store['fingerprint'][:6]}"} | config | started | parts
+
+    @property
+    def model(self) -> str:
+        """A hash that one model's seeds share."""
+        return digest(self.settings)[:8]
+
+    @property
     def identity(self) -> dict[str, str]:
         return {"name": self.path.name, "weights": file_digest(self.path / WEIGHTS)}
 
@@ -122,19 +147,20 @@ class Run:
 
     def measurements(self) -> Iterator[tuple[str, float, int]]:
         """Every number so far, as name, value and step."""
-        for stage in ("", *STAGES):
-            prefix, step = f"{stage}/" if stage else "", 0
-            for row in self.curves(stage):
-                step = int(row.pop("step"))
-                yield from ((prefix + name, value, step) for name, value in row.items())
-            if stage and (self.path / stage).exists():
-                yield from _numbers(f"{prefix}kept", read_json(self.path / stage / "scores.json"), step)
-            elif not stage and (scores := self.scores):
+        for stage in STAGES:
+            if rows := self.curves(stage):
+                yield from curve_points(rows, f"{stage}/")
                 yield from _numbers(
-                    scores["split"],
-                    {k: v for k, v in scores.items() if k not in ("counts", "by_words", "by_question_type")},
-                    step,
+                    f"{stage}/kept", read_json(self.path / stage / "scores.json"), int(rows[-1]["step"])
                 )
+        yield from curve_points(rows := self.curves())
+        if scores := self.scores:
+            # MLflow lines runs up by a metric's name, so the name says what the score was measured on.
+            exam = f"{scores['data']}/{scores['split']}/{re.sub('[,% ]+', '-', scores['graphs'])}"
+            kept = {
+                key: value for key, value in scores.items() if key not in ("counts", "by_words", "by_question_type")
+            }
+            yield from _numbers(exam, kept, int(rows[-1]["step"]))
 
     def update(self, **changes: Any) -> None:
         write_json(self.path / "run.json", self.manifest | changes, indent=1)
@@ -208,6 +234,16 @@ class Run:
                     f"{self.path} was trained on {kind} {ours}, and {store.path} has {theirs or 'none'}. "
                     f"Prepare the store with {remedy} from the same source."
                 )
+
+
+def curve_points(rows: Iterable[Mapping[str, float]], prefix: str = "") -> Iterator[tuple[str, float, int]]:
+    """Also the best held-out accuracy so far, which is that of the weights that are kept."""
+    best = 0.0
+    for row in rows:
+        step = int(row["step"])
+        yield from ((prefix + name, value, step) for name, value in row.items() if name != "step")
+        if "held_out/accuracy" in row:
+            yield f"{prefix}held_out/best_accuracy", (best := max(best, row["held_out/accuracy"])), step
 
 
 def _numbers(prefix: str, tree: dict[str, Any], step: int) -> Iterator[tuple[str, float, int]]:

@@ -1,5 +1,6 @@
 """Pre-training SuperNode selection on regions matched to annotated objects, and the weights it gives."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from savqa.data.scene import Regions, SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
+from savqa.errors import InputError
+from savqa.metrics import Marks
 from savqa.models.layers import Loss
 from savqa.models.sns import SuperNodeSelection, sns_losses, supernode
 from savqa.training.generating import annotated_images
@@ -97,3 +100,17 @@ def sample_negatives(candidates: np.ndarray, names: int, count: int, rng: np.ran
     for taken in np.sort(candidates, 1).T:
         drawn += drawn >= taken[:, None]
     return drawn
+
+
+def naming_marks(predicted: Mapping[str, SceneGraph], true: Mapping[str, SceneGraph]) -> list[Marks]:
+    """For each region that matches an object: is its heaviest candidate the true name, is its first, and is any?"""
+    images, rows = [], []
+    for image in (image for image in predicted if image in true):
+        scene, found = predicted[image], match(predicted[image].boxes, true[image].boxes)
+        for region in np.flatnonzero(found >= 0):
+            right = scene.names[region] == true[image].names[found[region], 0]
+            images.append(image)
+            rows.append([float(x) for x in (right[scene.confidences[region].argmax()], right[0], right.any())])
+    if not rows:
+        raise InputError("No region of the split matches an annotated object.")
+    return [Marks("", images, column) for column in zip(*rows, strict=True)]

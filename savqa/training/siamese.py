@@ -79,7 +79,7 @@ class Siamese(Answering):
         frames = [scene.boxes for scene in scenes]
         for row, image, anchor in zip(examples, images, list(scenes), strict=True):
             rng = np.random.default_rng([self.config.seed, step, row])
-            view, graphs = self.views[rng.integers(len(self.views))] if self.views else (None, {})
+            view, graphs = self.views[int(rng.integers(len(self.views)))] if self.views else (None, {})
             scenes.append(graphs[image] if view else noisy_graph(anchor, rng))
             regions.append(view.regions[image] if view else None)
             frames.append(view.frame(image) if view else scenes[-1].boxes)

@@ -90,15 +90,16 @@ class Stages:
         images = sorted(annotated_images(self.store, self.config)[0], key=lambda image: share(image, "fold"))
         return [images[n :: self.config.generator.folds] for n in range(self.config.generator.folds)]
 
-    def sns(self, fit: Fit) -> Path:
-        graphs = self.training_graphs()
+    def selecting(self) -> Selecting:
+        return Selecting(self.store, self.config, Labels.load(self.generator()).names, self.training_graphs())
 
+    def sns(self, fit: Fit) -> Path:
         def build(folder: Path) -> None:
-            task = Selecting(self.store, self.config, Labels.load(self.generator()).names, graphs)
+            task = self.selecting()
             log.info("Training SNS on %s images.", f"{len(task.training):,}")
             self._train(task, folder, fit)
 
-        return stage(self.store, "sns", self._key("sns", graphs.name), build, resume=True)
+        return stage(self.store, "sns", self._key("sns", self.training_graphs().name), build, resume=True)
 
     def shown(self, split: str, run: Path, training: bool = False, borrowed: bool = False) -> Path | None:
         """The graphs that the model in `run` is shown of a split, or None where those are the annotated ones."""

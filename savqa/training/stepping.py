@@ -110,9 +110,8 @@ class Replayer(Stepper):
 
         torch.cuda.synchronize()
         with torch.cuda.stream(self.stream):
-            if not self.recordings:
-                work()  # The libraries set themselves up, which cannot be recorded.
-                self.stream.synchronize()
+            work()  # The libraries set themselves up for this shape, which cannot be recorded.
+            self.stream.synchronize()
             graph.capture_begin(self.pool, "thread_local")  # The loaders' thread goes on pinning memory.
             sums, counts = work()
             graph.capture_end()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from savqa.data import entries, gqa, text
@@ -17,12 +16,13 @@ from savqa.data.regions.detecting import Detected
 from savqa.data.regions.detector import Detector
 from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
 from savqa.data.words import Lexicon, Vocabulary
-from savqa.errors import InputError
+from savqa.errors import InputError, check_count
 from savqa.files import PathLike
 from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.models.savqa import late_fusion
 from savqa.results import instructions, pictures
+from savqa.results.style import figure_path
 from savqa.training import checkpoint
 from savqa.training.attending import attention_map, instruction_steps
 from savqa.training.feeding import moved
@@ -52,9 +52,7 @@ def ask(
     state = run.manifest["id"], len(run.manifest["provenance"])
     asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))
     if figure is not None:
-        if (path := Path(figure)).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-            raise InputError(f"{path} has no known ending for a figure. Use .png, .svg or .pdf.")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = figure_path(figure)
         asker.figure(image, question, top).savefig(path)
     return asker(image, question, top)
 
@@ -99,8 +97,7 @@ class Asker:
 
     @torch.no_grad()
     def _rank(self, inputs: Inputs, top: int) -> Ranking:
-        if top < 1:
-            raise InputError(f"--top is {top}; it takes a whole number of at least 1.")
+        check_count("top", top)
         with autocast(self.device, self.run.config.precision):
             batch = moved(inputs.batch([0]), self.device)
             shares, answers = late_fusion(self.model(batch))[0].softmax(0).tolist(), [*self.run.answers, *batch.extra]

@@ -1,28 +1,17 @@
-"""Every notebook, executed, as one report."""
+"""The notebooks that tell the papers, on made-up scenes."""
 
 import logging
-import os
-import sys
-import tempfile
-import time
-from importlib.resources import files
 from pathlib import Path
-from typing import Any
-
-import papermill
-import torch
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 
 from savqa.data.store import Store
-from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.hardware import choose_device
-from savqa.presets import load_config
-from savqa.results.report import write_report
+from savqa.hardware import choose_device, processors
+from savqa.presets import sibling
 from savqa.workflows.lab import made_up_store
+from savqa.workflows.narrate import narrate, notebooks
 
 log = logging.getLogger(__name__)
+STORY = "0[1-8]-*"  # The later notebooks train dozens of models; `reproduce` executes those too.
 
 
 def demo(
@@ -34,61 +23,9 @@ def demo(
     device: str = "auto",
 ) -> Path:
     """Runs the notebooks on `store`, or on scenes that it draws, and returns the report. Finished work is reused."""
-    out = Path(out).resolve()
-    load_config(preset or "default")
-    on_gpu = choose_device(device).type == "cuda"
-    if workers is None:
-        workers = min(2, torch.cuda.device_count() if on_gpu else os.cpu_count() or 1)
+    out, preset = Path(out).resolve(), preset or ("paper-small" if store else "demo")
+    sibling(preset, "savqa")
+    workers = min(2, processors(choose_device(device))) if workers is None else workers
     if not store:
         log.info("Drawing made-up scenes in %s", out)
-    data = Store(store) if store else made_up_store(out)
-    parameters = {
-        "store": store and str(data.path),
-        "out": str(out),
-        "preset": preset,
-        "workers": workers,
-        "device": device,
-    }
-    sources, executed = notebooks(), []
-    for n, source in enumerate(sources, 1):
-        log.info("[%d/%d] %s", n, len(sources), source.name)
-        began = time.monotonic()
-        executed.append(execute(source, out / "notebooks" / source.name, **parameters))
-        log.info("      done in %.0f s", time.monotonic() - began)
-    name = data.manifest["name"]
-    note = (
-        "The scenes and questions here are made up. Their scores show that the parts work, and say nothing about GQA."
-        if data.manifest["made_up"]
-        else f"Every score here was measured on {name}, except where it is marked as the paper's."
-    )
-    write_report(out / "report.html", executed, f"SA-VQA on {name}", note)
-    return out / "report.html"
-
-
-def notebooks(pattern: str = "[0-9]*") -> list[Path]:
-    """By default the numbered ones, which tell one story and take the same parameters."""
-    return sorted(Path(str(files("savqa.notebooks"))).glob(f"{pattern}.ipynb"))
-
-
-def execute(source: Path, target: Path, **parameters: Any) -> Path:
-    """Executes one notebook, passing on its progress lines."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # Not under TMPDIR, which can be too long for a socket.
-    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
-
-        class Kernels(AsyncKernelManager):
-            """This interpreter, whatever kernels the user has installed, behind private sockets and no port."""
-
-            def __init__(self, **options: Any) -> None:
-                specs = KernelSpecManager(kernel_dirs=[])
-                super().__init__(**options, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
-
-        try:
-            papermill.execute_notebook(
-                source, target, parameters, progress_bar=False, stderr_file=sys.stderr, kernel_manager_class=Kernels
-            )
-        except papermill.PapermillExecutionError as error:
-            if error.ename == InputError.__name__:
-                raise InputError(error.evalue) from None
-            raise
-    return target
+    return narrate(notebooks(STORY), Store(store) if store else made_up_store(out), out, preset, workers, device)

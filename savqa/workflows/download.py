@@ -10,6 +10,7 @@ from zlib import error as ZlibError
 
 from filelock import FileLock
 
+from savqa.config import SelfGraph
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.progress import progress
@@ -48,10 +49,7 @@ def download(
         raise InputError(f"The download {what} has no --{absent[0]}.")
     folder.mkdir(parents=True, exist_ok=True)
     if what == "models":
-        from savqa.data.regions.detector import download_detector
-
-        log.info("Fetching OWL-ViT, about 0.6 GB. Use it with --detector %s", folder / "owlvit")
-        download_detector(folder)
+        _download_models(folder)
         return folder
     urls = {url.rpartition("/")[2]: url for part in ("always", *extras) for url in ARCHIVES[what][part]}
     with FileLock(folder / ".download.lock"):
@@ -104,3 +102,17 @@ def _unpack(folder: Path, name: str) -> None:
         raise InputError(f"{name} arrived damaged ({error}). The same command fetches it anew.") from None
     (folder / f".{name}.done").touch()
     path.unlink()
+
+
+def _download_models(folder: Path) -> None:
+    from huggingface_hub import snapshot_download
+
+    from savqa.data.regions.detector import MODELS
+
+    for name, source, option in (
+        ("owlvit", MODELS["owlvit"], "--detector "),
+        ("bert", SelfGraph.bert, "--set selfgraph.bert="),
+    ):
+        log.info("Fetching %s, about 0.5 GB. Use it with %s%s", source, option, folder / name)
+        patterns = ["*.json", "*.txt", "*.safetensors"]
+        snapshot_download(source, local_dir=folder / name, allow_patterns=patterns, ignore_patterns="*/*")

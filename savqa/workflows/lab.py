@@ -16,10 +16,11 @@ from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once, digest
+from savqa.experiments import EXPERIMENTS
+from savqa.files import PathLike, build_once
 from savqa.hardware import choose_device
-from savqa.models.parts import Parts
-from savqa.presets import RECIPE, load_config
+from savqa.models.parts import Parts, UserParts
+from savqa.presets import RECIPE, load_config, sibling
 from savqa.training.dividing import complete
 from savqa.training.generating import annotated_images
 from savqa.training.inputs import Inputs
@@ -28,9 +29,8 @@ from savqa.training.settling import settle
 from savqa.training.stages import Stages
 from savqa.training.task import Task
 from savqa.workflows.prepare import prepare
+from savqa.workflows.study import Study
 from savqa.workflows.train import fitter, train
-
-RECIPES = {"paper-small": "default", "paper": "full"}
 
 
 class Lab:
@@ -40,27 +40,21 @@ class Lab:
         refuse_unknown_parameters(inspect.signature(Lab).parameters)
         self.out, self.workers, self.device = Path(out).resolve(), workers, device
         self.preset = preset or ("paper-small" if store else "demo")
-        config = load_config(self.preset)
-        if "aligned" in config.model.streams:
-            raise InputError(
-                "The notebooks follow the paper. Give the preset paper-small or paper; the last one adds the recipe."
-            )
+        config = sibling(self.preset, "savqa")
         self.store = Store(store) if store else made_up_store(self.out)
-        self.config = settle(config, self.store)
+        self.config, self.study = settle(config, self.store), Study(self.store, self.out, self.preset, device)
 
-    def train(self, name: str = "savqa", config: Config | None = None, workers: int | None = None) -> Run:
+    def train(
+        self, name: str = "savqa", config: Config | None = None, workers: int | None = None, parts: UserParts = None
+    ) -> Run:
         """Trains, resumes or just opens a run. Its folder follows the store and config, so that those can change."""
         config = config or self.config
-        key = digest([self.store.manifest["fingerprint"], config.flat()])[:6]
-        out = self.out / "runs" / f"{name}-{self.preset}-{key}"
-        return train(self.store, out, config=config, workers=workers or self.workers, device=self.device)
+        out = self.study.folder(name, config, parts)
+        return train(self.store, out, config=config, workers=workers or self.workers, device=self.device, parts=parts)
 
-    def recipe(self) -> Config:
-        """What goes beyond the paper, at the size of this lab's preset."""
-        if self.preset in RECIPES:
-            return settle(load_config(RECIPES[self.preset]), self.store)
-        made = min(len(self.store.split("train")), 5000)
-        return self.config.set(RECIPE | {"train.epochs": 2, "made_up.per_epoch": made})
+    def experiment(self, name: str, seed: int = 0) -> Run:
+        """One of `savqa.experiments`. Short of full size, Ray would take longer to start than it saves."""
+        return self.train(name, self.study.config(EXPERIMENTS[name], seed), None if self.preset == "paper" else 1)
 
     def with_regions(self) -> "Lab":
         """This lab, or one on the made-up scenes if its store has nothing to train a generator on."""
@@ -109,16 +103,20 @@ class Lab:
 def made_up_store(out: Path) -> Store:
     if (out / "store").exists():
         return Store(out / "store")
-    return prepare("gqa", build_once(out / "made-up-scenes", write_dataset), out / "store")
+    return prepare("gqa", _made_up_scenes(out), out / "store")
+
+
+def _made_up_scenes(out: PathLike) -> Path:
+    return build_once(Path(out) / "made-up-scenes", write_dataset)
 
 
 def made_up_photo(out: PathLike) -> Path:
-    return build_once(Path(out) / "made-up-scenes", write_dataset) / "images" / "val0.jpg"
+    return _made_up_scenes(out) / "images" / "val0.jpg"
 
 
 def toy_run(out: PathLike, device: str) -> Run:
     """A run that takes photos, trained on a few of the made-up ones."""
-    scenes, store = made_up_photo(out).parent.parent, Path(out) / "detected-store"
+    scenes, store = _made_up_scenes(out), Path(out) / "detected-store"
     if not store.exists():
         prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
     config = load_config("demo").set(

@@ -18,7 +18,7 @@ from savqa.data.scene import BOX_PREDICATES
 from savqa.data.store import Store, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import Lexicon, Vocabulary
-from savqa.errors import InputError
+from savqa.errors import InputError, check_count
 from savqa.files import PathLike, build_once, vacate, write_json
 from savqa.metrics import Question
 from savqa.progress import progress
@@ -47,9 +47,8 @@ def prepare(
     """
     folder, out, glove = Path(folder).resolve(), Path(out).resolve(), Path(vectors) if vectors else None
     layout = find_dataset(dataset)
-    for option, value in (("max-images", max_images), ("workers", workers)):
-        if value is not None and value < 1:
-            raise InputError(f"--{option} is {value}; it takes a whole number of at least 1.")
+    check_count("max-images", max_images)
+    check_count("workers", workers)
     if glove and not glove.is_file():
         raise InputError(f"There is no word vector file {glove}.")
     if features and detector:

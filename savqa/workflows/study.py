@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import count, takewhile
@@ -16,15 +16,17 @@ from savqa.errors import InputError
 from savqa.experiments import Experiment
 from savqa.files import PathLike, digest, read_json, write_json
 from savqa.metrics import Marks
+from savqa.models.parts import Parts, UserParts
 from savqa.presets import sibling
 from savqa.progress import quiet
 from savqa.results.comparison import Scored
 from savqa.training.checkpoint import read_progress
 from savqa.training.dividing import divide
 from savqa.training.run import Run
+from savqa.training.selecting import naming_marks
 from savqa.training.settling import settle
 from savqa.workflows.predict import Answerer, open_store
-from savqa.workflows.train import train
+from savqa.workflows.train import mirror, train
 
 log = logging.getLogger(__name__)
 Job = tuple[Path, Config]
@@ -49,9 +51,10 @@ class Study:
             raise InputError(f"The store lacks the features or training graphs that its {lost[0]} needs.")
         return config
 
-    def folder(self, name: str, config: Config) -> Path:
-        """It follows the store and the config, under the name that the first to ask for those gave."""
-        key, runs = digest([self.store.manifest["fingerprint"], config.flat()])[:8], self.out / "runs"
+    def folder(self, name: str, config: Config, parts: UserParts = None) -> Path:
+        """It follows the store, the config and any own parts, under the name that the first to ask for those gave."""
+        key = digest([self.store.manifest["fingerprint"], config.flat() | Parts.of(parts).record()])[:8]
+        runs = self.out / "runs"
         return next(runs.glob(f"[!.]*-{key}"), runs / f"{name}-seed{config.seed}-{key}")
 
     def runs(self, experiment: Experiment) -> list[Run]:
@@ -59,23 +62,35 @@ class Study:
         folders = (self.folder(experiment.name, self.config(experiment, seed)) for seed in count())
         if not (runs := [Run(folder) for folder in takewhile(_is_finished, folders)]):
             excuse = _excuse(self.folder(experiment.name, self.config(experiment)))
-            raise InputError(read_json(excuse) if excuse.exists() else f"Train it with --only {experiment.name}.")
+            raise InputError(read_json(excuse) if excuse.exists() else "Not trained yet. `--only NAME` trains one.")
         if not runs[0].scores:
             Answerer(runs[0], self.store, device=self.device).scores()  # raises the reason
         return runs
 
     def scored(self, experiment: Experiment, **options: Any) -> list[Scored]:
         """Each seed's scores: its own, or those with `evaluate`'s options, which are worked out once."""
-        return [self._evaluate(run, options) if options else Scored.of(run) for run in self.runs(experiment)]
 
-    def _evaluate(self, run: Run, options: dict[str, Any]) -> Scored:
-        path = self.out / "evaluations" / f"{run.path.name}-{digest([run.manifest, options])}.json"
-        if not path.exists():
+        def evaluate(run: Run) -> list[Scored]:
             answerer = Answerer(run, self.store, device=self.device, **options)
+            return [Scored(answerer.scores(), answerer.marks())]
+
+        return [self._once(run, options, evaluate)[0] if options else Scored.of(run) for run in self.runs(experiment)]
+
+    def named_regions(self, experiment: Experiment) -> list[Sequence[Scored]]:
+        """Each seed's marks on val's matched regions: of the heaviest candidate, of the first, and of any."""
+
+        def evaluate(run: Run) -> list[Scored]:
+            inputs = Answerer(run, self.store, "val", device=self.device).inputs
+            return [Scored({}, marks) for marks in naming_marks(inputs.graphs, inputs.split.graphs)]
+
+        return list(zip(*(self._once(run, "names", evaluate) for run in self.runs(experiment)), strict=True))
+
+    def _once(self, run: Run, key: Any, evaluate: Callable[[Run], list[Scored]]) -> list[Scored]:
+        path = self.out / "evaluations" / f"{run.path.name}-{digest([run.manifest, key])}.json"
+        if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            write_json(path, [answerer.scores(), dataclasses.asdict(answerer.marks())])
-        scores, marks = read_json(path)
-        return Scored(scores, Marks(**marks))
+            write_json(path, [dataclasses.astuple(scored) for scored in evaluate(run)])
+        return [Scored(scores, Marks(*marks)) for scores, marks in read_json(path)]
 
     def jobs(self, experiments: Iterable[Experiment], seeds: int) -> list[Job]:
         """Every distinct training that this store can carry. Only headline experiments get several seeds."""
@@ -117,8 +132,8 @@ class Study:
     def _mirror(self, job: Job) -> None:
         """Only this process writes to MLflow."""
         if _is_finished(job[0]):
-            with quiet():
-                train(self.store, job[0], config=job[1])
+            with mirror(Run(job[0])):
+                pass
 
 
 def _attempt(store: Store, job: Job, device: str) -> tuple[Job, str]:

@@ -7,13 +7,11 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from savqa import tracking
 from savqa.config import Config
 from savqa.data.store import Store
-from savqa.errors import InputError
-from savqa.files import PathLike, write_json
+from savqa.errors import InputError, check_count
+from savqa.files import PathLike, exclusive, write_json
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.presets import load_config
@@ -55,11 +53,7 @@ def train(
     label this store.
     """
     store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
-    options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
-    config = (
-        config if isinstance(config, Config) else load_config(preset or ("finetune" if init else "default"), config)
-    )
-    config = config.set(set or {}).set({key: value for key, value in options.items() if value is not None})
+    config = configure(preset or ("finetune" if init else "default"), config, set, graphs, epochs, seed)
     donor = open_finished(generator) if generator else None
     config = settle(config, store, donor)
     own.check_used(config.model)
@@ -67,20 +61,20 @@ def train(
     if parent:
         parent.check_inheritable(store, config, own)
     with ExitStack() as stack:
-        stack.enter_context(_lock(out))
+        stack.enter_context(exclusive(out, "training"))
         run = Run(out) if (out / "run.json").exists() else None
         if run:
             run.check_resumable(store, config, own, parent, donor)
         if run and run.finished and run.config == config:
             log.info("%s has finished already.", out)
-            stack.enter_context(_mirror(run) if track else nullcontext())
+            stack.enter_context(mirror(run, track))
             return run
         answers, images = plan(store, config, parent, donor)
         fit = stack.enter_context(fitter(workers, device, address))
         driver = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
         run = run or Run.create(out, store, config, own, parent, donor, answers, images)
         run.begin(config, provenance(choose_device(driver), config.precision, workers))
-        stack.enter_context(_mirror(run) if track else nullcontext())
+        stack.enter_context(mirror(run, track))
         task = assemble(run, store, own, choose_device(driver), fit, parent, donor)
         log.info(
             "Training on %s questions; %s more choose the checkpoint.",
@@ -92,23 +86,28 @@ def train(
     return run
 
 
+def configure(
+    preset: str,
+    config: Config | PathLike | None,
+    changes: Mapping[str, Any] | None,
+    graphs: str | None,
+    epochs: int | None,
+    seed: int | None,
+) -> Config:
+    """What the options that `train` and `tune` share add up to."""
+    options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
+    config = config if isinstance(config, Config) else load_config(preset, config)
+    return config.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
+
+
 def fitter(workers: int, device: str, address: str | None = None) -> AbstractContextManager[Fit]:
     """The loop where it is to run. One worker needs no Ray."""
-    if workers < 1:
-        raise InputError(f"--workers is {workers}; it takes a whole number of at least 1.")
+    check_count("workers", workers)
     if workers == 1 and not address:
         return nullcontext(fit_here(choose_device(device)))
     from ray_jobs.train import fit_on_ray
 
     return fit_on_ray(workers, device, address)
-
-
-def _lock(out: Path) -> AbstractContextManager[Any]:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(out.with_name(f".{out.name}.training")).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another command is training {out}. Wait for it, or give another --out.") from None
 
 
 def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
@@ -127,13 +126,14 @@ def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
     run.update(finished=True)
 
 
-def _mirror(run: Run) -> AbstractContextManager[None]:
+def mirror(run: Run, on: bool = True) -> tracking.Mirror:
     params, manifest = run.config.flat(), run.manifest
     # MLflow's parameters cannot change, and a resumed run's epochs can.
     tags = {"train.epochs": params.pop("train.epochs"), **manifest["provenance"][-1]}
+    tags |= {"attempts": len(manifest["provenance"]), "model": run.model}
     params |= {f"store.{key}": value for key, value in manifest["store"].items()}
     params |= {
         f"{kind}.{key}": value for kind in ("init", "generator") for key, value in (manifest[kind] or {}).items()
     }
     params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
-    return tracking.mirrored(run.path, manifest["id"], params, tags, run.measurements)
+    return tracking.Mirror(run.path, manifest["id"], params, tags, run.measurements, on=on)

@@ -28,8 +28,8 @@ def keep(scene: SceneGraph, objects: np.ndarray) -> SceneGraph:
 
 def thin(scene: SceneGraph, share: float, rng: np.random.Generator) -> SceneGraph:
     """The graph without a share of its edges. Left and right stay, as nobody annotates those by hand."""
-    sided = np.array([scene.words[n] in SIDES for n in scene.edges[:, 1].tolist()], bool)
-    kept = sided | (rng.random(len(sided)) >= share)
+    kept = rng.random(len(scene.edges)) >= share
+    kept[~kept] = [scene.words[n] in SIDES for n in scene.edges[~kept, 1].tolist()]
     return dataclasses.replace(scene, edges=scene.edges[kept], edge_confidences=scene.edge_confidences[kept])
 
 

@@ -1,7 +1,6 @@
 """Regions from photos alone, with OWL-ViT."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -89,10 +88,3 @@ class Detector:
             "attributes": np.array(COLORS)[colors.indices],
             "attribute_confidences": colors.values.numpy(),
         }
-
-
-def download_detector(folder: Path) -> Path:
-    from huggingface_hub import snapshot_download
-
-    patterns = ["*.json", "*.txt", "*.safetensors"]
-    return Path(snapshot_download(MODELS["owlvit"], local_dir=folder / "owlvit", allow_patterns=patterns))

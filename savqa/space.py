@@ -1,0 +1,83 @@
+"""A search space: for each config key, a list of values or a range."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from savqa.config import Config
+from savqa.errors import InputError
+from savqa.files import PathLike, read_json
+
+RUNGS = (25, 50, 100)  # percent of its epochs at which a trial is ranked, and the worse half stops
+FIXED = ("held_out", "graphs", "wrong_names", "seed")  # Trials that differ in these cannot be ranked, or win by luck.
+LAYOUT = 'a list of values, {"uniform": [low, high]} or {"log": [low, high]}'
+
+
+@dataclass(frozen=True)
+class Range:
+    low: Any
+    high: Any
+    log: bool
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int)
+
+
+Space = Mapping[str, Range | Sequence[Any]]
+
+
+def default_space(config: Config, target: str) -> dict[str, Any]:
+    """Around the config's own learning rate."""
+    prefix, schedule = ("sns.", config.sns.train) if target == "sns" else ("", config.train)
+    rate = schedule.learning_rate or 1e-3
+    decay = [1e-5, 1e-3] if schedule.optimiser == "adam" else [1e-3, 0.3]  # Adam's goes through its gradient.
+    space: dict[str, Any] = {
+        f"{prefix}train.learning_rate": {"log": [rate / 5, rate * 5]},
+        f"{prefix}train.weight_decay": {"log": decay},
+        f"{prefix or 'model.'}dropout": {"uniform": [0, 0.5]},
+    }
+    if target == "sns":
+        return space | {"sns.negatives": [2, 5, 10, 20]}
+    if config.has("selfgraph"):
+        return space | ({"selfgraph.beta": {"log": [0.1, 3]}} if config.selfgraph.siamese else {})
+    return space | {"model.word_dropout" if config.has("aligned") else "model.label_smoothing": {"uniform": [0, 0.3]}}
+
+
+def load_space(given: Mapping[str, Any] | PathLike | None, config: Config, target: str) -> Space:
+    is_file = isinstance(given, str | os.PathLike)
+    entries = read_json(given) if isinstance(given, str | os.PathLike) else given
+    entries = default_space(config, target) if given is None else entries
+    try:
+        if not (isinstance(entries, Mapping) and entries):
+            raise InputError(f"A search space gives, for one or more dotted config keys, {LAYOUT}.")
+        return {key: _values(key, values, config, target) for key, values in entries.items()}
+    except InputError as error:
+        raise InputError(f"{given}: {error}" if is_file else str(error)) from None
+
+
+def _values(key: str, given: Any, config: Config, target: str) -> Range | list[Any]:
+    def checked(value: Any) -> Any:
+        parsed = config.parse(key, value)
+        return ",".join(parsed) if isinstance(parsed, tuple) else parsed
+
+    if key in FIXED:
+        raise InputError(f"{key} cannot be searched: trials must be scored on the same questions, graphs and seed.")
+    if target == "sns" and not key.startswith("sns."):
+        raise InputError(f"With --target sns only the keys of sns can be searched, and {key} is none.")
+    if hasattr(given, "categories"):  # Ray Tune's choice, uniform, loguniform and randint
+        given = given.categories
+    elif hasattr(given, "sampler"):
+        ends = [given.lower, given.upper - (type(given).__name__ == "Integer")]
+        given = {"log" if "Log" in str(given.sampler) else "uniform": ends}
+    match given:
+        case [_, *_]:
+            return list(dict.fromkeys(map(checked, given)))
+        case {"log": [low, high]} | {"uniform": [low, high]} if len(given) == 1:
+            low, high, log = checked(low), checked(high), "log" in given
+            if type(low) in (int, float) and (0 if log else -math.inf) < low < high:
+                return Range(low, high, log)
+            raise InputError(f"{key} has the range {low} to {high}. It takes rising numbers, above 0 for log.")
+    raise InputError(f"{key} is {given!r}; it takes {LAYOUT}.")

@@ -1,0 +1,30 @@
+"""Runs side by side."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from savqa import tracking
+from savqa.errors import InputError
+from savqa.files import PathLike
+from savqa.results import curves
+from savqa.results.comparison import Comparison
+from savqa.results.style import figure_path
+from savqa.training.run import Run
+from savqa.workflows.predict import open_finished
+
+
+def compare(runs: Iterable[Run | PathLike], *, figure: PathLike | None = None) -> Comparison:
+    """Print it, or take its tables. Each model is tested against the first that has the same questions and graphs."""
+    opened = [open_finished(run) for run in ([runs] if isinstance(runs, Run | str | Path) else runs)]
+    if not opened:
+        raise InputError("There are no runs to compare.")
+    comparison = Comparison(opened)
+    if figure is not None:
+        curves.side_by_side(comparison).savefig(figure_path(figure))
+    return comparison
+
+
+def find_runs(folder: PathLike, where: str = "") -> list[Run]:
+    """The finished runs that an MLflow filter finds, oldest first. `folder` holds the runs and their database."""
+    paths = tracking.find(Path(folder).resolve(), where)
+    return [run for run in (Run(path) for path in paths if (path / "run.json").exists()) if run.finished]

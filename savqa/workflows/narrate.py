@@ -1,0 +1,67 @@
+"""Notebooks, executed, as one report."""
+
+import logging
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+
+from savqa.data.store import Store
+from savqa.errors import InputError
+from savqa.results.report import write_report
+
+log = logging.getLogger(__name__)
+
+
+def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, workers: int, device: str) -> Path:
+    parameters = {"store": str(store.path), "out": str(out), "preset": preset, "workers": workers, "device": device}
+    executed = []
+    for n, source in enumerate(sources, 1):
+        log.info("[%d/%d] %s", n, len(sources), source.name)
+        began = time.monotonic()
+        executed.append(execute(source, out / "notebooks" / source.name, **parameters))
+        log.info("      done in %.0f s", time.monotonic() - began)
+    name = store.manifest["name"]
+    note = (
+        "The scenes and questions here are made up. Their scores show that the parts work, and say nothing about GQA."
+        if store.manifest["made_up"]
+        else f"Every score here was measured on {name}, except where it is marked as the paper's."
+    )
+    write_report(out / "report.html", executed, f"SA-VQA and SelfGraphVQA on {name}", note)
+    return out / "report.html"
+
+
+def notebooks(pattern: str = "[0-9]*") -> list[Path]:
+    """By default the numbered ones, which tell one story and take the same parameters."""
+    return sorted(Path(str(files("savqa.notebooks"))).glob(f"{pattern}.ipynb"))
+
+
+def execute(source: Path, target: Path, **parameters: Any) -> Path:
+    """Executes one notebook, passing on its progress lines."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Not under TMPDIR, which can be too long for a socket.
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+
+        class Kernels(AsyncKernelManager):
+            """This interpreter, whatever kernels the user has installed, behind private sockets and no port."""
+
+            def __init__(self, **options: Any) -> None:
+                specs = KernelSpecManager(kernel_dirs=[])
+                super().__init__(**options, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
+
+        try:
+            papermill.execute_notebook(
+                source, target, parameters, progress_bar=False, stderr_file=sys.stderr, kernel_manager_class=Kernels
+            )
+        except papermill.PapermillExecutionError as error:
+            if error.ename == InputError.__name__:
+                raise InputError(error.evalue) from None
+            raise
+    return target

@@ -1,0 +1,90 @@
+"""Every experiment and every notebook, as one report."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from savqa.config import Config
+from savqa.data.store import Store
+from savqa.errors import InputError, check_count
+from savqa.experiments import EXPERIMENTS, GROUPS
+from savqa.files import PathLike, exclusive
+from savqa.hardware import choose_device, processors
+from savqa.presets import SIZES
+from savqa.workflows.narrate import narrate, notebooks
+from savqa.workflows.study import Job, Study
+
+log = logging.getLogger(__name__)
+TABLES = "10-tables"
+# Roughly the questions that train in a second, on one CPU core and on one H100. Only the estimate uses them.
+RATES = {
+    "tiny": {"savqa": (600, 2000), "selfgraph": (500, 700), "bert": (200, 600), "recipe": (400, 800)},
+    "small": {"savqa": (200, 2000), "selfgraph": (190, 700), "bert": (40, 600), "recipe": (300, 800)},
+    "full": {"savqa": (10, 2400), "selfgraph": (30, 1200), "bert": (6, 500), "recipe": (60, 9000)},
+}
+
+
+def reproduce(
+    store: Store | PathLike,
+    out: PathLike,
+    *,
+    size: str = "small",
+    seeds: int | None = None,
+    only: Sequence[str] = (),
+    workers: int | None = None,
+    address: str | None = None,
+    device: str = "auto",
+) -> Path:
+    """Trains what is missing, `workers` experiments at a time, executes the notebooks, and returns the report.
+
+    `seeds` is for the headline rows: three, or one at the size tiny. `only` names tables, experiments or notebooks.
+    """
+    if size not in SIZES:
+        raise InputError(f"--size is {size!r}; it takes {' or '.join(SIZES)}.")
+    seeds = (1 if size == "tiny" else 3) if seeds is None else seeds
+    check_count("seeds", seeds)
+    check_count("workers", workers)
+    study, sources = Study(store, out, SIZES[size], device), {path.stem: path for path in notebooks()}
+    names = {name: [experiment] for name, experiment in EXPERIMENTS.items()} | GROUPS
+    only = [only] if isinstance(only, str) else only
+    if unknown := [name for name in only if name not in names and name not in sources]:
+        raise InputError(f"--only {unknown[0]} names nothing. It takes {', '.join([*GROUPS, *sources, *EXPERIMENTS])}.")
+    study.store.split("train")
+    with exclusive(study.out, "reproducing into"), ExitStack() as stack:
+        if address:
+            from ray_jobs.cluster import capacity, on_gpus, session
+
+            stack.enter_context(session(address))
+            workers, on_gpu = workers or capacity(device), on_gpus(device)
+        else:
+            workers, on_gpu = workers or processors(choose_device(device)), choose_device(device).type == "cuda"
+        jobs = study.jobs([e for name in only or GROUPS for e in names.get(name, ())], seeds)
+        seconds = {job: study.questions_left(job) / RATES[size][_family(job[1])][on_gpu] for job in jobs}
+        log.info("%s", _estimate(seconds, workers, on_gpu))
+        study.train(
+            sorted(jobs, key=lambda job: -seconds[job]), workers, address
+        )  # The longest first, to end together.
+        chosen = [path for name, path in sources.items() if not only or name in (*only, TABLES)]
+        here = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
+        return narrate(
+            chosen, study.store, study.out, study.preset, min(workers, 2, processors(choose_device(here))), here
+        )
+
+
+def _family(config: Config) -> str:
+    if config.has("selfgraph"):
+        return "bert" if config.selfgraph.encoder == "bert" else "selfgraph"
+    return "recipe" if config.has("aligned") else "savqa"
+
+
+def _estimate(seconds: dict[Job, float], workers: int, on_gpu: bool) -> str:
+    left = [time for time in seconds.values() if time]
+    if not left:
+        return f"All {len(seconds)} trainings have finished already."
+    minutes = max(sum(left) / workers, *left) / 60
+    span = f"{minutes / 60:,.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} minutes"
+    return (
+        f"{len(left)} of {len(seconds)} trainings are to do. Estimate: {span}, give or take half, for {workers} at a "
+        f"time on {'an H100' if on_gpu else 'a core'} each. Shared stages and the notebooks come on top."
+    )
