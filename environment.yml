@@ -29,7 +29,7 @@ dependencies:
   - ruff=0.16
   - pip
   - pip:
-      - ray[train,tune]==2.61.0
+      - ray[default,train,tune]==2.61.0
       - mlflow==3.19.0
       - latex2mathml==3.*
       - import-linter==2.18

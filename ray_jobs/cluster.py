@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import site
 import sys
 import tempfile
@@ -79,6 +80,13 @@ def _start(stack: ExitStack, cpus: int | None) -> None:
             runtime_env={"env_vars": {"HOME": home}},
             _temp_dir=folder,
         )
+
+
+def scratch_in(folder: Path) -> AbstractContextManager[str]:
+    """A folder for Ray's own files on shared storage. Any that a killed command left there go first."""
+    for stale in folder.glob(".ray-*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    return tempfile.TemporaryDirectory(prefix=".ray-", dir=folder, ignore_cleanup_errors=True)
 
 
 def is_private() -> bool:

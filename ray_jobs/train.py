@@ -1,7 +1,6 @@
 """The one loop as Ray Train workers."""
 
 import logging
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
-from ray_jobs.cluster import is_private, session, worker_resources
+from ray_jobs.cluster import is_private, scratch_in, session, worker_resources
 from savqa.errors import InputError
 from savqa.training.loop import Fit, fit
 from savqa.training.progress import narrated, stoppable
@@ -40,7 +39,7 @@ def on_workers(workers: int, resources: dict[str, int]) -> Fit:
     scaling = ScalingConfig(num_workers=workers, use_gpu=bool(resources["GPU"]), resources_per_worker=resources)
 
     def attempt(task: Task, folder: Path) -> None:
-        with tempfile.TemporaryDirectory(prefix=".ray-", dir=folder, ignore_cleanup_errors=True) as scratch:
+        with scratch_in(folder) as scratch:
             TorchTrainer(
                 _work,
                 train_loop_config={"task": task, "folder": folder, "threads": resources["CPU"]},

@@ -5,7 +5,6 @@ trial stopped in the middle of Ray Train would keep its workers' CPUs for ever.
 """
 
 import logging
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -17,7 +16,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from ray_jobs.cluster import capacity, environment, session, worker_resources
+from ray_jobs.cluster import capacity, environment, scratch_in, session, worker_resources
 from ray_jobs.train import on_workers
 from savqa.space import RUNGS, Range, Space
 from savqa.training.loop import Fit
@@ -51,7 +50,7 @@ def search_on_ray(
     """The `earlier` trials come first, so that Optuna and ASHA learn again what an interrupted search knew."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # A trial's failure goes to the watcher.
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with session(address), environment(QUIET), tempfile.TemporaryDirectory(prefix=".ray-", dir=folder) as scratch:
+    with session(address), environment(QUIET), scratch_in(folder) as scratch:
         at_once = max(min(capacity(device) // workers, trials), 1)
         has = worker_resources(at_once * workers, device)
 
@@ -59,11 +58,13 @@ def search_on_ray(
             torch.set_num_threads(has["CPU"])
             here = torch.device("cuda" if has["GPU"] and workers == 1 else "cpu")
             fit = fit_here(here) if workers == 1 else on_workers(workers, has)
+            number = values.pop("trial")
             try:
-                for rung, score in zip(RUNGS, trial(values.pop("trial"), values, here, fit), strict=False):
+                for rung, score in zip(RUNGS, trial(number, values, here, fit), strict=False):
                     tune.report({"score": score, "rung": rung})
-            except Exception as error:
-                raise RuntimeError(f"{type(error).__name__}: {error}".removeprefix("InputError: ")) from None
+            except Exception as error:  # Tune tells its callbacks that a trial failed, and not why.
+                Path(scratch, str(number)).write_text(f"{type(error).__name__}: {error}".removeprefix("InputError: "))
+                raise
 
         # A trial that held a CPU itself would leave its workers waiting for one for ever.
         holds = {"cpu": has["CPU"], "gpu": has["GPU"]} if workers == 1 else {"cpu": 0, "memory": 1e6}
@@ -77,7 +78,9 @@ def search_on_ray(
             max_concurrent_trials=at_once,
             reuse_actors=True,
         )
-        where = tune.RunConfig(name="search", storage_path=scratch, callbacks=[_Relay(watcher)], verbose=0)
+        where = tune.RunConfig(
+            name="search", storage_path=scratch, callbacks=[_Relay(watcher, Path(scratch))], verbose=0
+        )
         tune.Tuner(tune.with_resources(run, holds), tune_config=settings, run_config=where).fit()
 
 
@@ -110,10 +113,14 @@ class _Numbered(_Unsaved, OptunaSearch):
         self.watcher.suggested(number, values)
         return values | {"trial": number}
 
+    def on_trial_complete(self, trial_id: str, result: Values | None = None, error: bool = False) -> None:
+        # Optuna ignores a failed trial, and so would keep proposing values that fail as if they were unexplored.
+        super().on_trial_complete(trial_id, {"score": 0.0} if error else result)
+
 
 class _Relay(_Unsaved, tune.Callback):
-    def __init__(self, watcher: Watcher) -> None:
-        self.watcher, self.numbers = watcher, dict[str, int]()
+    def __init__(self, watcher: Watcher, errors: Path) -> None:
+        self.watcher, self.errors, self.numbers = watcher, errors, dict[str, int]()
 
     def on_trial_start(self, trial: Any, **_: Any) -> None:
         self.numbers[trial.trial_id] = trial.config["trial"]
@@ -125,5 +132,5 @@ class _Relay(_Unsaved, tune.Callback):
         self.watcher.ended(self.numbers[trial.trial_id], None)
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
-        cause = getattr(trial.get_pickled_error(), "cause", None)
-        self.watcher.ended(self.numbers[trial.trial_id], str(cause or "Its process died."))
+        error = self.errors / str(number := self.numbers[trial.trial_id])
+        self.watcher.ended(number, error.read_text() if error.exists() else "Its process died.")

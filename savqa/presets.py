@@ -67,7 +67,7 @@ def full() -> Config:
             "held_out": 0.02,
             "precision": "auto",
             "model": {"width": 256, "heads": 8, "feed_forward": 1024, "aligned_blocks": 6},
-            "train": {"epochs": 8, "batch": 256, "learning_rate": 1e-3, "warmup": 1000},
+            "train": {"epochs": 8, "batch": 1024, "learning_rate": 2e-3, "warmup": 500},
             "made_up": {"per_epoch": 250_000, "predicted": 1, "questions": 3_000_000},
             "generator": {"width": 512, "train.batch": 32},
         }

@@ -9,6 +9,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import ray
@@ -17,17 +18,18 @@ from helpers import SIAMESE, free_port, mlflow_runs, train
 from ray.cluster_utils import Cluster
 
 import savqa
-from ray_jobs.cluster import private, unprobing
+from ray_jobs.cluster import environment, private, unprobing
 from savqa import tracking
 from savqa.training.checkpoint import read_progress
 
 
 @pytest.fixture(scope="module")
 def address():
-    with private() as folder:
+    with private() as folder, environment({"RAY_TMPDIR": folder}):
+        Path(folder, "ray").mkdir()
         options = {"num_cpus": 1, "object_store_memory": 1 << 27, "node_ip_address": "127.0.0.1"}
         with unprobing(folder):
-            cluster = Cluster(True, head_node_args=options | {"include_dashboard": False, "temp_dir": folder})
+            cluster = Cluster(True, head_node_args=options | {"include_dashboard": False})
             cluster.add_node(**options)
         try:
             yield cluster.address

@@ -42,7 +42,6 @@ def test_a_killed_search_goes_on_and_survives_failing_trials(store, tmp_path):
             time.sleep(0.1)
         family = psutil.Process(first.pid).children(recursive=True)
         os.kill(first.pid, signal.SIGKILL)
-    assert not [p for p in psutil.wait_procs(family, timeout=30)[1] if p.status() != psutil.STATUS_ZOMBIE]
     before = savqa.Search(out).trials
     assert not (len(before) == 6 and all(trial.ended for trial in before))
     done = {
@@ -74,6 +73,8 @@ def test_a_killed_search_goes_on_and_survives_failing_trials(store, tmp_path):
     )
     with pytest.raises(savqa.InputError, match="another config and space"):
         savqa.tune(store, out, **QUICK)
+    # Two of the killed Ray's agents spend a minute trying to report its death.
+    assert not [p for p in psutil.wait_procs(family, timeout=90)[1] if p.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.fixture(scope="module")

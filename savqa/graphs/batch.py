@@ -95,7 +95,7 @@ def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, pac
 
 def _fillers(examples: Sequence[Example]) -> list[Example]:
     """Blank examples that round up the batch's numbers of question tokens, nodes and regions."""
-    count, k = -(-len(examples) // 4), max(example.semantic.tokens.shape[1] for example in examples)
+    count, k = 8 + len(examples) // 64, max(example.semantic.tokens.shape[1] for example in examples)
 
     def sizes(used: int, most: int) -> list[int]:
         return [len(part) for part in np.array_split(range(-used % (most * count)), count)]

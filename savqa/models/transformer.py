@@ -22,10 +22,7 @@ class Block(nn.Module):
         self.first_norm, self.second_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
 
     def forward(self, x: Tensor, *context: Any) -> Tensor:
-        return self.digest(x, self.attention(x, *context))
-
-    def digest(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = self.first_norm(x + attended)
+        x = self.first_norm(x + self.attention(x, *context))
         return self.second_norm(x + self.feed_forward(x))
 
 
@@ -57,6 +54,8 @@ class Transformer(nn.Module):
                 active = block(active, layout)
             x = torch.cat([x[: layout.skip], active[: len(active) - layout.filler]])
 
+        if active.is_cuda and torch.is_autocast_enabled("cuda"):
+            active = active.bfloat16()  # once, where autocast would convert it twice in every block
         memory, pooled = layout.pad(active), self.query.expand(len(layout.places), -1)
         for block in self.decoder:
             pooled = block(pooled, memory, layout.real)

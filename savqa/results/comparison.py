@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from savqa.errors import InputError
 from savqa.metrics import Marks, margin
@@ -35,21 +36,18 @@ class Scored:
 
 @dataclass(frozen=True)
 class Difference:
-    """In points of accuracy. The margins are halves of 95% intervals."""
-
-    points: float
-    margin: float | None  # over images, paired
-    seed_margin: float | None  # None where neither side has several seeds
+    points: float  # of accuracy
+    margin: float | None  # half its 95% interval; None on a single image
+    one_seed: bool  # on both sides, so that the margin knows nothing of seeds
 
     @property
     def verdict(self) -> str:
-        if self.margin is None or abs(self.points) <= np.hypot(self.margin, self.seed_margin or 0):
+        if self.margin is None or abs(self.points) <= self.margin:
             return "within noise"
-        return ("higher" if self.points > 0 else "lower") + " (one seed)" * (self.seed_margin is None)
+        return ("higher" if self.points > 0 else "lower") + " (one seed)" * self.one_seed
 
     def __str__(self) -> str:
-        both = "" if self.margin is None else f" ± {np.hypot(self.margin, self.seed_margin or 0):.2f}"
-        return f"{self.points:+.2f}{both}, {self.verdict}"
+        return f"{self.points:+.2f}{'' if self.margin is None else f' ± {self.margin:.2f}'}, {self.verdict}"
 
 
 def mean_credits(seeds: Sequence[Scored]) -> np.ndarray:
@@ -74,8 +72,13 @@ def difference(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Difference:
     gains = mean_credits(ours) - mean_credits(theirs)
     sides = [np.array([seed.marks.accuracy for seed in side]) for side in (ours, theirs)]
     freedom, squares = len(ours) + len(theirs) - 2, sum(((side - side.mean()) ** 2).sum() for side in sides)
-    by_seed = Z * float(np.sqrt(squares / freedom * (1 / len(ours) + 1 / len(theirs)))) if freedom else None
-    return Difference(100 * float(gains.mean()), margin(gains, ours[0].marks.images), by_seed)
+    half = margin(gains, ours[0].marks.images)
+    if half is not None and squares:
+        by_seeds = squares / freedom * (1 / len(ours) + 1 / len(theirs))
+        variance = (half / Z) ** 2 + by_seeds
+        # A few seeds give their spread only roughly, for which Welch and Satterthwaite's t allows.
+        half = float(stdtrit(freedom * (variance / by_seeds) ** 2, 0.975) * np.sqrt(variance))
+    return Difference(100 * float(gains.mean()), half, not freedom)
 
 
 class Comparison:
