@@ -194,7 +194,8 @@ def sibling(preset: str, family: Family) -> Config:
         return config.set(RECIPE | {"train.epochs": 2, "made_up.per_epoch": 2000})
     own = {"layers": 1, "graph_width": config.model.width, "views": 1}
     bert = {"encoder": "bert", "frozen_bert": True, "bert_layers": 1} if family == "bert" else {}
-    return config.set(SELFGRAPH).set({"selfgraph": own | bert, "precision": "float32"})
+    changes = {"selfgraph": own | bert, "precision": "float32", "train.epochs": min(config.train.epochs, 3)}
+    return config.set(SELFGRAPH).set(changes)
 
 
 def load_config(preset: str = "default", file: PathLike | None = None) -> Config:

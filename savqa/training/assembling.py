@@ -14,7 +14,7 @@ from savqa.data.store import Store
 from savqa.data.views import TRAINING_TURN, view
 from savqa.models.parts import Parts
 from savqa.training.answering import Answering
-from savqa.training.dividing import answer_list, complete, divide, lacking
+from savqa.training.dividing import answer_list, divide, left_out
 from savqa.training.gat_inputs import GATInputs
 from savqa.training.generating import annotated_images
 from savqa.training.inputs import AlignedInputs
@@ -30,12 +30,8 @@ log = logging.getLogger(__name__)
 def plan(store: Store, config: Config, parent: Run | None, donor: Run | None) -> tuple[list[str], dict[str, list[str]]]:
     """The answer list, and the images that the run's stages will train on and hold out."""
     split, groups = store.split("train"), divide(store, config)
-    if left_out := (~(split.answered & complete(split, store, config))).sum():
-        lacks = lacking(split, store, config) | {"an answer": ~split.answered}
-        what = " or ".join(what for what, rows in lacks.items() if rows.any())
-        log.warning(
-            "%s of the %s training questions lack %s, and are left out.", f"{left_out:,}", f"{len(split):,}", what
-        )
+    if message := left_out(store, config):
+        log.warning("%s", message)
     trained, held = annotated_images(store, config) if config.generated and not donor else ([], [])
     if config.has("aligned") and config.made_up.per_epoch:
         trained += askable_images(store, config)

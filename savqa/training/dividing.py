@@ -27,6 +27,16 @@ def complete(split: Split, store: Store, config: Config) -> np.ndarray:
     return ~np.any([np.zeros(len(split), bool), *lacking(split, store, config).values()], 0)
 
 
+def left_out(store: Store, config: Config) -> str | None:
+    """A sentence on the training questions that cannot be used, if there are any."""
+    split = store.split("train")
+    if count := (~(split.answered & complete(split, store, config))).sum():
+        lacks = lacking(split, store, config) | {"an answer": ~split.answered}
+        what = " or ".join(what for what, rows in lacks.items() if rows.any())
+        return f"{count:,} of the {len(split):,} training questions lack {what}, and are left out."
+    return None
+
+
 @lru_cache(1)  # A training asks several times, and at full size it takes seconds.
 def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
     """The rows of the training split to train on, and those on held-out images."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -104,7 +105,9 @@ def fed(
         if not (loaders or on_gpu):
             yield from map(load, jobs)
             return
-        options: Any = {"num_workers": loaders, "multiprocessing_context": "fork"} if loaders else {}
+        # Left alone, numpy would start a thread for every core in each loader.
+        forked = {"multiprocessing_context": "fork", "worker_init_fn": lambda _: threadpool_limits(1)}
+        options: Any = {"num_workers": loaders, **forked} if loaders else {}
         for parcel in DataLoader(
             _Loading(load), None, sampler=jobs, collate_fn=lambda x: x, pin_memory=on_gpu, **options
         ):

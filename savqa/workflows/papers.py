@@ -106,7 +106,8 @@ class Papers:
         note = (
             "Annotated names reach the model. In Exp. 9 to 13, boxes, attributes and edges are predicted."
             if self.study.store.regions
-            else "The store has no regions, so names are replaced in the true graphs, and Exp. 13 is Exp. 14."
+            else "The store has no regions, so the semantic stream trains alone, names are replaced in true graphs, "
+            "and Exp. 13 is Exp. 14."
         )
         columns = ["", "reported", "here", "seeds", "against Exp. 14"]
         return sheet.table(

@@ -21,7 +21,7 @@ from savqa.presets import sibling
 from savqa.progress import quiet
 from savqa.results.comparison import Scored
 from savqa.training.checkpoint import read_progress
-from savqa.training.dividing import divide
+from savqa.training.dividing import divide, left_out
 from savqa.training.run import Run
 from savqa.training.selecting import naming_marks
 from savqa.training.settling import settle
@@ -117,6 +117,8 @@ class Study:
     def train(self, jobs: Sequence[Job], workers: int = 1, address: str | None = None) -> None:
         """Trains `workers` jobs at a time. One that is refused or diverges leaves its reason, and the others go on."""
         waiting = [job for job in jobs if not _is_finished(job[0])]
+        for message in dict.fromkeys(filter(None, (left_out(self.store, config) for _, config in waiting))):
+            log.warning("In some trainings, %s", message)  # A Ray worker's own messages stay in its log.
         pool: Any = nullcontext(lambda work, jobs: (work(job, self.device) for job in jobs))
         if (address and waiting) or min(workers, len(waiting)) > 1:
             from ray_jobs.spread import spread_on_ray

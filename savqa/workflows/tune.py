@@ -22,7 +22,7 @@ from savqa.progress import quiet
 from savqa.space import RUNGS, Range, load_space
 from savqa.training.assembling import assemble, plan
 from savqa.training.checkpoint import METRICS, read_progress
-from savqa.training.dividing import divide
+from savqa.training.dividing import divide, left_out
 from savqa.training.generating import annotated_images
 from savqa.training.loop import Fit
 from savqa.training.run import Run, curve_points
@@ -69,6 +69,8 @@ def tune(
     config = settle(config, store)
     _check_target(store, config, target)
     own.check_used(config.model)
+    if message := left_out(store, config):
+        log.warning("%s", message)
     ranges = load_space(space, config, target)
     plain = {key: dataclasses.asdict(values) if isinstance(values, Range) else values for key, values in ranges.items()}
     about = {"store": store.manifest["fingerprint"], "config": config.flat(), "target": target, "space": plain}
