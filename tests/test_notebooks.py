@@ -5,7 +5,7 @@ import sys
 
 import papermill
 import pytest
-from helpers import mlflow_runs
+from helpers import editing, mlflow_runs
 
 import savqa
 from savqa.experiments import EXPERIMENTS, Experiment
@@ -72,6 +72,20 @@ def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
     assert "selfgraph.link=false" in str(papers.table_f1())
     with pytest.raises(savqa.InputError, match="--only table9 names nothing"):
         savqa.reproduce(study.store, tmp_path, only=["table9"])
+
+
+def test_table_f2_takes_the_choices_that_lie_beside_the_questions(files, tmp_path):
+    with editing(files / "val_balanced_questions.json") as questions:
+        every = sorted({q["answer"] for q in questions.values()})
+        for q in questions.values():
+            q["types"]["detailed"] = "any"
+    (files / "val_choices.json").write_text(json.dumps({key: {"valid": every, "plausible": []} for key in questions}))
+    study = Study(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path, "tiny", "cpu")
+    study.train(study.jobs([EXPERIMENTS["selfgraph-global-50"]], 1))
+    table = Papers(study).table_f2()
+    row = dict(zip(table.columns, table.rows[1], strict=True))
+    assert (row["validity"], row["plausibility"]) == ("100.0 (n = 150)", "0.0 (n = 150)")
+    assert (row["consistency"], table.rows[3][-1]) == ("unavailable", "not run")
 
 
 def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):

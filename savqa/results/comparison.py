@@ -1,6 +1,7 @@
 """Runs side by side: their mean over seeds, and whether a difference is more than noise."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -92,7 +93,9 @@ class Comparison:
             while groups[key].setdefault(run.config.seed, run).path != run.path:
                 key += "'"
         firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
-        names = [path.name if [p.name for p in firsts].count(path.name) == 1 else str(path) for path in firsts]
+        forms = [[re.sub(r"(?<=.)-seed\d+(-\w+)?$", "", path.name), path.name, str(path)] for path in firsts]
+        taken = Counter(form for shortest_first in forms for form in set(shortest_first))
+        names = [next(form for form in shortest_first if taken[form] == 1) for shortest_first in forms]
         self.models = {name: list(seeds.values()) for name, seeds in zip(names, groups.values(), strict=True)}
         self.scored = {name: [Scored.of(run) for run in seeds] for name, seeds in self.models.items()}
 

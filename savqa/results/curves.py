@@ -130,16 +130,14 @@ def trials(search: Search) -> Figure:
         color = PALETTE[1] if trial == search.winner else colors.get(trial.outcome, PALETTE[3])
         by_rung.plot(RUNGS[: len(trial.scores)], trial.scores, color=color, marker="o")
         for ax, key in zip(axes, keys, strict=False):
-            ax.plot(
-                trial.values[key] if isinstance(keys[key], dict) else str(trial.values[key]),
-                trial.scores[-1],
-                "o",
-                color=color,
-            )
+            place = keys[key].index(trial.values[key]) if isinstance(keys[key], list) else trial.values[key]
+            ax.plot(place, trial.scores[-1], "o", color=color)
     by_rung.set(xticks=RUNGS, xlabel="epochs trained (%)", ylabel="held-out accuracy (%)")
     for ax, key in zip_longest(axes, keys):
         ax.set(xlabel=key, visible=bool(key))
-        if key and isinstance(keys[key], dict) and keys[key]["log"]:
+        if isinstance(keys.get(key), list):
+            ax.set(xticks=range(len(keys[key])), xticklabels=keys[key], xlim=(-0.5, len(keys[key]) - 0.5))
+        elif key and keys[key]["log"]:
             ax.set_xscale("log")
             ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter="")
     figure.suptitle("Orange: the best. Blue: finished. Grey: stopped early.", fontsize=10)

@@ -23,10 +23,13 @@ def steps(found: Steps, most: int = 6, top: int = 4) -> Figure:
     asked = fill(shorten(found.question, 160), 60)
     photo.set_title(f"{asked}\npredicted: {found.prediction}; annotated: {found.answer}")
     draw_scene(graph, scene, order, [names[n] for n in order])
-    edges = [f"{names[a]} {scene.words[predicate]} {names[b]}" for a, predicate, b in scene.edges.tolist()]
+    # A pair of nodes is one edge to the GAT, and is named here by its likeliest predicate.
+    likeliest = [*{(*scene.edges[n, ::2],): n for n in np.argsort(scene.edge_confidences, kind="stable")}.values()]
+    edges = [f"{names[a]} {scene.words[predicate]} {names[b]}" for a, predicate, b in scene.edges[likeliest].tolist()]
+    kinds = (found.nodes, found.edges[:, likeliest])
     for step, axes in enumerate(columns):
         axes[0].set_title(f"Instruction {step + 1}")
-        for ax, weights, labels, color in zip(axes, (found.nodes, found.edges), (names, edges), PALETTE, strict=False):
+        for ax, weights, labels, color in zip(axes, kinds, (names, edges), PALETTE, strict=False):
             best = np.argsort(-weights[step], kind="stable")[:top]
             ax.barh(range(len(best)), weights[step, best], color=color, alpha=0.3)
             for row, n in enumerate(best):

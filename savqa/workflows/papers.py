@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from savqa import experiments as paper
+from savqa.data import gqa
 from savqa.data.store import share
 from savqa.errors import InputError
 from savqa.experiments import Experiment
@@ -177,11 +179,14 @@ class Papers:
 
     def table_f2(self) -> Table:
         sheet, rows = _Sheet(self.study), []
+        # GQA has choices for val and not for test-dev.
+        choices = gqa.find(Path(self.study.store.manifest["source"]), "val_choices.json")
+        options: dict[str, Any] = {"split": "val", "choices": str(choices)} if choices else {}
         for name, reported in paper.TABLE_F2.items():
-            found, label = sheet.find(paper.FEW_SHOT[name, 50]), name.removeprefix("selfgraph-")
+            found, label = sheet.find(paper.FEW_SHOT[name, 50], **options), name.removeprefix("selfgraph-")
             rows.append([f"{label}, reported", *map(_number, reported)])
             rows.append([f"{label}, here", *(_sub_score(found, column) for column in paper.F2_COLUMNS)])
-        note = "A figure is unavailable where the questions lack its field, or without a choices file."
+        note = "A figure is unavailable where the questions lack its field, or without val_choices.json beside them."
         return sheet.table("SelfGraphVQA, Table F.2: half of the labels", ["", *paper.F2_COLUMNS], rows, note)
 
     def figure_f1(self) -> Figure | Table:

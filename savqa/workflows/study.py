@@ -67,14 +67,15 @@ class Study:
             Answerer(runs[0], self.store, device=self.device).scores()  # raises the reason
         return runs
 
-    def scored(self, experiment: Experiment, **options: Any) -> list[Scored]:
+    def scored(self, experiment: Experiment, choices: str | None = None, **options: Any) -> list[Scored]:
         """Each seed's scores: its own, or those with `evaluate`'s options, which are worked out once."""
 
         def evaluate(run: Run) -> list[Scored]:
             answerer = Answerer(run, self.store, device=self.device, **options)
-            return [Scored(answerer.scores(), answerer.marks())]
+            return [Scored(answerer.scores(choices), answerer.marks())]
 
-        return [self._once(run, options, evaluate)[0] if options else Scored.of(run) for run in self.runs(experiment)]
+        asked = options | ({"choices": choices} if choices else {})
+        return [self._once(run, asked, evaluate)[0] if asked else Scored.of(run) for run in self.runs(experiment)]
 
     def named_regions(self, experiment: Experiment) -> list[Sequence[Scored]]:
         """Each seed's marks on val's matched regions: of the heaviest candidate, of the first, and of any."""
