@@ -58,7 +58,7 @@ def _number(value: float | None) -> str:
 def _row(label: str, reported: float | None, found: list[Scored], base: list[Scored]) -> list[str]:
     if not found:
         return [label, _number(reported), NOT_RUN, "", ""]
-    tested = base and found is not base and found[0].marks.exam == base[0].marks.exam
+    tested = base and found != base and found[0].marks.exam == base[0].marks.exam
     return [label, _number(reported), accuracy(found), spread(found), str(difference(found, base)) if tested else ""]
 
 
@@ -77,7 +77,7 @@ class Papers:
 
     def table_1(self) -> Table:
         sheet, dataset, rows = _Sheet(self.study), self.study.store.manifest["dataset"], []
-        for name, title in (("gqa", "GQA test"), ("vqa2", "VQA-v2 test-dev")):
+        for name, title in (("gqa", "GQA"), ("vqa2", "VQA-v2")):
             found = sheet.find(paper.SAVQA) if name == dataset else []
             rows += [
                 [f"{title}, {kind}", _number(x), _sub_score(found, kind)] for kind, x in paper.TABLE_1[name].items()
@@ -87,8 +87,11 @@ class Papers:
             + ", ".join(f"{method} {value}" for method, value in paper.OTHER_METHODS[key].items())
             for key, name in (("gqa", "GQA"), ("vqa2", "VQA-v2"))
         ]
-        other_data = f"The store is {dataset}'s, so the other data set is not run."
-        return sheet.table("SA-VQA, Table 1: overall accuracy", ["", "reported", "here"], rows, other_data, *others)
+        notes = [
+            f"The paper scores GQA's test and VQA-v2's test-dev. The store is {dataset}'s, so the other is not run.",
+            "A figure is unavailable where most questions lack their type.",
+        ]
+        return sheet.table("SA-VQA, Table 1: overall accuracy", ["", "reported", "here"], rows, *notes, *others)
 
     def table_2(self) -> Table:
         return self._against("SA-VQA, Table 2: ablations", [*paper.TABLE_2, paper.BLIND], paper.SAVQA, "Exp. 8")
@@ -113,7 +116,7 @@ class Papers:
         )
         columns = ["", "reported", "here", "seeds", "against Exp. 14"]
         return sheet.table(
-            "SA-VQA, Table 3: the quality of the names", columns, rows, "That is half of the split.", note
+            "SA-VQA, Table 3: the quality of the names", columns, rows, "As in the paper, half of val is scored.", note
         )
 
     def sns(self) -> Table:
