@@ -21,6 +21,7 @@ def test_from_files_to_a_score(scenes, tmp_path):
     (tmp_path / "asked.json").write_text(json.dumps(dict(list(questions.items())[:120])))
     scored = savqa("score", "gqa", tmp_path / "asked.json", answers).stdout
     assert scored.startswith(f"Accuracy {evaluated['accuracy']:.2f} ± {evaluated['margin']:.2f} on 120 questions.")
+    assert f"{evaluated['accuracy']:.2f} ± " in savqa("compare", run).stdout
 
 
 @pytest.mark.parametrize(

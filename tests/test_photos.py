@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ALIGNED, editing, train
+from helpers import ALIGNED, SIAMESE, editing, train
 from PIL import Image
 
 import savqa
@@ -13,6 +13,7 @@ from savqa.data.photos import open_photo
 from savqa.data.regions import detecting
 from savqa.data.regions.colors import COLORS, color_shares
 from savqa.workflows.narrate import execute, notebooks
+from savqa.workflows.predict import Answerer
 
 UPRIGHT = Image.new("RGB", (64, 32), "white")
 UPRIGHT.paste("black", (0, 0, 16, 32))
@@ -101,6 +102,19 @@ def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_pat
     assert "1 of the 6 photos cannot be read" in caplog.text
     assert again.manifest["fingerprint"] == detected.manifest["fingerprint"]
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["store"]
+
+
+def test_selfgraph_takes_its_views_and_its_noise_from_the_real_detector(detected, own, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(savqa.InputError, match="no longer in"):
+        patch.setattr(savqa.Store, "photo", lambda *_: None)
+        train(detected, tmp_path / "run", set=SIAMESE | {"held_out": 0})
+    run = train(detected, tmp_path / "run", set=SIAMESE | {"held_out": 0})
+    assert run.config.selfgraph.augment == "photos"
+    assert run.curves()[-1]["loss/selfsim"] > 0  # The two views found the same objects.
+    assert savqa.ask(run, own / "images" / "train0.jpg", "What is red?", figure=tmp_path / "steps.png")
+    noisy = Answerer(run, detected, "train", device="cpu", noise="image")
+    assert noisy.noise == ["photos"]
+    assert not np.allclose(noisy.inputs.scene("train0").boxes, detected.regions["train0"].boxes, atol=0.02)
 
 
 def test_detection_on_ray(own, detected, tmp_path):

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -6,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import CPU, editing, state, tiny, train
+from helpers import ALIGNED, CPU, editing, state, task, tiny, train
 from torch.testing import assert_close
 
 import savqa
@@ -15,6 +16,7 @@ from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.training import checkpoint
 from savqa.training.dividing import divide
+from savqa.training.feeding import fed
 from savqa.training.generating import annotated_images
 from savqa.training.labelling import Labelling, Labels
 from savqa.training.stages import Stages
@@ -45,6 +47,26 @@ def test_a_killed_training_resumes_to_the_same_weights(store, tmp_path):
     steps = [row["step"] for row in resumed.curves()]
     assert steps == sorted(set(steps))
     assert len(resumed.manifest["provenance"]) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has loaders")
+def test_a_loader_makes_the_same_batches_and_passes_on_a_message(store, tmp_path):
+    work, before = task(store, tmp_path / "run", **ALIGNED), torch.get_num_threads()
+
+    def load(step):
+        if step == 20:
+            raise savqa.InputError("A plain message.")
+        return os.getpid(), work.load(work.epoch(1)[step::50], step)
+
+    model, found = work.model().eval(), []
+    torch.set_num_threads(2)
+    with pytest.raises(savqa.InputError, match=r"^A plain message.$"), fed(load, range(21), 21, CPU, True) as stream:
+        found.extend(stream)
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(before)
+    assert len(found) == 20 and found[0][0] != os.getpid()
+    for step in (0, 19):
+        assert torch.equal(*(work.losses(model, batch)["aligned"].sum for _, batch in (found[step], load(step))))
 
 
 def test_training_needs_only_the_store(store, tmp_path):

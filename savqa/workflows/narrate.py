@@ -56,10 +56,10 @@ def execute(source: Path, target: Path, **parameters: Any) -> Path:
                 specs = KernelSpecManager(kernel_dirs=[])
                 super().__init__(**options, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
 
+        # The kernel would log the interrupt that shuts it down as an error.
+        kernel = {"kernel_manager_class": Kernels, "extra_arguments": ["--log-level=CRITICAL"]}
         try:
-            papermill.execute_notebook(
-                source, target, parameters, progress_bar=False, stderr_file=sys.stderr, kernel_manager_class=Kernels
-            )
+            papermill.execute_notebook(source, target, parameters, progress_bar=False, stderr_file=sys.stderr, **kernel)
         except papermill.PapermillExecutionError as error:
             if error.ename == InputError.__name__:
                 raise InputError(error.evalue) from None
