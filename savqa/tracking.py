@@ -84,9 +84,7 @@ def _connect(runs: Path) -> tuple[Any, str]:
         found = client.get_experiment_by_name(name)
         # Left to itself, a database puts artifacts under the working directory.
         artifacts = None if uri.startswith("http") else (runs / "mlflow-artifacts").as_uri()
-        # Without the tag, the UI opens on its pages for language-model traces.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client, found.experiment_id if found else client.create_experiment(name, artifacts, tags)
+        return client, found.experiment_id if found else client.create_experiment(name, artifacts)
 
 
 class Mirror:

@@ -34,8 +34,13 @@ def test_a_resumed_training_is_one_whole_mlflow_run(tracked):
     assert (found.info.status, found.info.run_name) == ("FINISHED", "first")
     assert (found.data.params["model.width"], found.data.params["graphs"]) == ("32", "predicted")
     assert (found.data.tags["train.epochs"], found.data.tags["device"]) == ("2", "cpu")
-    assert found.data.metrics["scenes/testdev/predicted/accuracy"] == tracked.scores["accuracy"]
-    assert {"sns/loss/mil", "generator/kept/trained_on/name_recall_k", "loss/fused"} <= found.data.metrics.keys()
+    assert found.data.metrics["accuracy/scenes/testdev/predicted"] == tracked.scores["accuracy"]
+    assert {
+        "accuracy/held_out",
+        "stages/sns/loss/mil",
+        "stages/generator/kept/trained_on/name_recall_k",
+        "loss/fused",
+    } <= found.data.metrics.keys()
     history = [(m.step, m.value) for m in client(uri).get_metric_history(found.info.run_id, "loss")]
     assert sorted(history) == [(row["step"], row["loss"]) for row in tracked.curves() if "loss" in row]
     figures = {file.path for file in client(uri).list_artifacts(found.info.run_id, "figures")}
@@ -53,7 +58,7 @@ def test_a_dead_server_loses_nothing_and_the_same_command_catches_up(store, tmp_
     assert run.finished
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/elsewhere.db")
     train(store, tmp_path / "run", graphs="true", track=True)
-    assert only_run(uri).data.metrics["scenes/val/true/accuracy"] == run.scores["accuracy"]
+    assert only_run(uri).data.metrics["accuracy/scenes/val/true"] == run.scores["accuracy"]
     assert not (tmp_path / "mlflow.db").exists()
 
 

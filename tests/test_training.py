@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from filelock import FileLock
 from helpers import ALIGNED, CPU, editing, state, task, tiny, train
 from torch.testing import assert_close

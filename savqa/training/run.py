@@ -147,20 +147,21 @@ class Run:
 
     def measurements(self) -> Iterator[tuple[str, float, int]]:
         """Every number so far, as name, value and step."""
-        for stage in STAGES:
-            if rows := self.curves(stage):
-                yield from curve_points(rows, f"{stage}/")
-                yield from _numbers(
-                    f"{stage}/kept", read_json(self.path / stage / "scores.json"), int(rows[-1]["step"])
-                )
         yield from curve_points(rows := self.curves())
         if scores := self.scores:
             # MLflow lines runs up by a metric's name, so the name says what the score was measured on.
-            exam = f"{scores['data']}/{scores['split']}/{re.sub('[,% ]+', '-', scores['graphs'])}"
-            kept = {
-                key: value for key, value in scores.items() if key not in ("counts", "by_words", "by_question_type")
-            }
-            yield from _numbers(exam, kept, int(rows[-1]["step"]))
+            exam, step = (
+                f"{scores['data']}/{scores['split']}/{re.sub('[,% ]+', '-', scores['graphs'])}",
+                int(rows[-1]["step"]),
+            )
+            yield f"accuracy/{exam}", scores["accuracy"], step
+            left_out = ("accuracy", "counts", "by_words", "by_question_type")
+            yield from _numbers(f"scores/{exam}", {k: v for k, v in scores.items() if k not in left_out}, step)
+        for stage in STAGES:
+            if rows := self.curves(stage):
+                yield from curve_points(rows, f"stages/{stage}/")
+                kept = read_json(self.path / stage / "scores.json")
+                yield from _numbers(f"stages/{stage}/kept", kept, int(rows[-1]["step"]))
 
     def update(self, **changes: Any) -> None:
         write_json(self.path / "run.json", self.manifest | changes, indent=1)
@@ -241,9 +242,9 @@ def curve_points(rows: Iterable[Mapping[str, float]], prefix: str = "") -> Itera
     best = 0.0
     for row in rows:
         step = int(row["step"])
+        if "held_out/accuracy" in row:  # first, as MLflow's compare view opens on a run's first metric
+            yield f"{prefix}accuracy/held_out", (best := max(best, row["held_out/accuracy"])), step
         yield from ((prefix + name, value, step) for name, value in row.items() if name != "step")
-        if "held_out/accuracy" in row:
-            yield f"{prefix}held_out/best_accuracy", (best := max(best, row["held_out/accuracy"])), step
 
 
 def _numbers(prefix: str, tree: dict[str, Any], step: int) -> Iterator[tuple[str, float, int]]:
