@@ -78,8 +78,10 @@ def search_on_ray(
             max_concurrent_trials=at_once,
             reuse_actors=True,
         )
+        # In a notebook, Tune's usual reporter would leave an empty output.
+        silent = {"verbose": 0, "progress_reporter": tune.CLIReporter()}
         where = tune.RunConfig(
-            name="search", storage_path=scratch, callbacks=[_Relay(watcher, Path(scratch))], verbose=0
+            name="search", storage_path=scratch, callbacks=[_Relay(watcher, Path(scratch))], **silent
         )
         tune.Tuner(tune.with_resources(run, holds), tune_config=settings, run_config=where).fit()
 

@@ -125,10 +125,10 @@ class Comparison:
                 for name, seeds in scored.items()
             ]
             title = f"Accuracy on {self.title([first, *others])}"
-            apart = ["Other tables have other questions or graphs, and cannot be ranked with this one."] * (
-                len(sets) > 1
-            )
-            tables.append(Table(title, ["", "accuracy", "seeds", f"against {first}"], rows, apart))
+            notes = ["An accuracy's ± is over images. A difference's is paired, and also holds the spread over seeds."]
+            if len(sets) > 1:
+                notes.append("Other tables have other questions or graphs, and cannot be ranked with this one.")
+            tables.append(Table(title, ["", "accuracy", "seeds", f"against {first}"], rows, notes))
             if kinds := self.by_type([first, *others]):
                 tables.append(kinds)
         return tables

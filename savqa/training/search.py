@@ -28,6 +28,11 @@ class Trial:
             return "failed" if self.error else "unfinished"
         return "finished" if len(self.scores) == len(RUNGS) else "stopped early"
 
+    def __str__(self) -> str:
+        values = (f"{key}={x:.3g}" if isinstance(x, float) else f"{key}={x}" for key, x in self.values.items())
+        result = self.error or (f"{self.scores[-1]:.2f} on held-out images" if self.scores else "no score")
+        return f"Trial {self.number} {self.outcome} ({', '.join(values)}): {result}"
+
 
 class Search:
     def __init__(self, path: PathLike) -> None:

@@ -89,7 +89,7 @@ def tune(
             search_on_ray(run, ranges, watcher.total, values, watcher, config.seed, workers, device, address, out)
         winner = search.winner
         write_json(out / "best.json", search.best.flat(), indent=1)
-    log.info("Trial %d is best, with %.2f on held-out images: %s", winner.number, winner.scores[-1], _show(winner))
+    log.info("The best: %s", winner)
     return search
 
 
@@ -168,16 +168,9 @@ class _Watcher:
     def ended(self, number: int, error: str | None) -> None:
         if number in self.running:
             self.search.save(trial := dataclasses.replace(self.search.trial(number), ended=True, error=error))
-            result = error or f"{trial.scores[-1]:.2f}"
-            log.info("Trial %d %s (%s): %s", number, trial.outcome, _show(trial), result)
+            log.info("%s", trial)
             self.running.pop(number).close("FAILED" if error else "FINISHED", outcome=trial.outcome)
 
     def _best(self) -> Iterator[tuple[str, float, int]]:
         with suppress(InputError):
             yield "score", self.search.winner.scores[-1], sum(len(trial.scores) for trial in self.search.trials)
-
-
-def _show(trial: Trial) -> str:
-    return ", ".join(
-        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in trial.values.items()
-    )
