@@ -42,7 +42,9 @@ def test_a_store_with_its_vocabulary_in_another_order_gives_the_same_answers(run
     assert len(set(ours.values())) > 2
 
 
-def test_annotations_reach_the_model_only_with_true_graphs(run, store, files, tmp_path):
+def test_annotations_reach_the_model_only_with_true_graphs(run, store, files, tmp_path, monkeypatch):
+    # Both stores are labelled here: an earlier test's Ray worker has fewer threads, and so other last bits.
+    monkeypatch.setenv("SAVQA_STAGES", str(tmp_path / "stages"))
     with editing(files / "val_sceneGraphs.json") as graphs:
         for graph in graphs.values():
             graph["objects"]["0"]["name"] = "giraffe"  # a word that the run has never seen

@@ -167,7 +167,7 @@ def test_a_stage_is_built_once_for_its_own_settings(store, run):
 @pytest.mark.parametrize(("mode", "weights"), [("top1", [1.0]), ("even", [0.2] * 5)])
 def test_supernodes_without_sns(store, run, mode, weights):
     stages = Stages(store, run.config.set({"model.supernode": mode}), CPU)
-    scene = open_graphs(stages.weigh(stages.training_graphs(), run.path / "absent"))[1]["train0"]
+    scene = open_graphs(stages.weigh(stages.training_graphs(), stages.generator(), run.path / "absent"))[1]["train0"]
     assert scene.confidences[0].tolist() == pytest.approx(weights)
 
 

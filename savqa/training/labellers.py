@@ -38,12 +38,13 @@ def labeller(
 
 
 def weigher(
-    store: Store, config: Config, lexicon: Lexicon, sns: Path, device: torch.device
+    store: Store, config: Config, lexicon: Lexicon, generator: Path, sns: Path, device: torch.device
 ) -> Callable[[SceneGraph, Regions], SceneGraph]:
     """Puts the weights of `model.supernode` in place of a graph's confidences."""
     mode = config.model.supernode
     if mode == "sns":
-        weighing = Weighing(store, config, lexicon, lexicon)
+        # The generator's names come first, so that not even rounding depends on the store's. A leak brings others.
+        weighing = Weighing(store, config, Labels.load(generator).names.plus(lexicon), lexicon)
         model = checkpoint.load(sns, weighing.model(), device)
 
     def weighed(scene: SceneGraph, regions: Regions) -> SceneGraph:

@@ -109,16 +109,16 @@ class Stages:
         graphs = self.training_graphs(generator if borrowed else None) if training else self.graphs(split, generator)
         if config.graphs == "leaked":
             graphs = self._mixed(graphs, oracle.leaked, split)
-        graphs = self.weigh(graphs, run / "sns")
+        graphs = self.weigh(graphs, generator, run / "sns")
         return self._mixed(graphs, oracle.named, split) if config.graphs == "named" else graphs
 
-    def weigh(self, graphs: Path, sns: Path) -> Path:
+    def weigh(self, graphs: Path, generator: Path, sns: Path) -> Path:
         """`graphs` with the weights of `model.supernode` in place of the generator's confidences."""
         mode = self.config.model.supernode
 
         def build(folder: Path) -> None:
             lexicon, scenes = open_graphs(graphs)
-            weighed = weigher(self.store, self.config, lexicon, sns, self.device)
+            weighed = weigher(self.store, self.config, lexicon, generator, sns, self.device)
             write_graphs(folder, lexicon, ((image, weighed(scenes[image], self.regions[image])) for image in scenes))
 
         source = file_digest(sns / checkpoint.WEIGHTS) if mode == "sns" else mode

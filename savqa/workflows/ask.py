@@ -165,5 +165,5 @@ class Asker:
         store = Moment(self._lexicon(source.vocabulary.words), self.width)
         lexicon, label = labeller(store, config, run.path / "generator", self.device)
         config = config if config.generated else config.set({"model.supernode": "generator"})
-        weigh = weigher(store, config, lexicon, run.path / "sns", self.device)
+        weigh = weigher(store, config, lexicon, run.path / "generator", run.path / "sns", self.device)
         return source, lambda regions: weigh(label(regions), regions)

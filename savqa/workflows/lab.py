@@ -72,7 +72,7 @@ class Lab:
                 run(task, folder)
 
         generator, sns = stages.generator(), stages.sns(fit)
-        return generator, sns, stages.weigh(stages.training_graphs(), sns)
+        return generator, sns, stages.weigh(stages.training_graphs(), generator, sns)
 
     def held_out_supernodes(self, graphs: Path, count: int = 3) -> tuple[Path | None, SceneGraph, dict[int, str]]:
         """A held-out image: its photo, its predicted graph, and the true names of a few of its regions."""
