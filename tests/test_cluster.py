@@ -82,6 +82,13 @@ def test_a_killed_worker_is_replaced_and_the_run_ends_as_one(address, server, st
     assert not (tmp_path / "mlflow.db").exists()
 
 
+def test_reproduce_spreads_its_experiments_over_the_cluster(address, store, tmp_path):
+    report = savqa.reproduce(store, tmp_path, size="tiny", seeds=2, only=["exp14"], address=address).read_text()
+    runs = savqa.find_runs(tmp_path / "runs")
+    assert [run.manifest["provenance"][0]["threads"] for run in runs] == [1, 1]  # a node's one CPU
+    assert "<td>2, sd " in report
+
+
 @pytest.mark.parametrize("on_ray", [False, True])
 def test_sigterm_leaves_a_checkpoint(request, store, tmp_path, on_ray):
     out, where = tmp_path / "run", ["--workers", "2", "--address", request.getfixturevalue("address")] * on_ray

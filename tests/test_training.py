@@ -15,7 +15,7 @@ import savqa
 from savqa.data.stage import open_graphs
 from savqa.data.store import is_held_out
 from savqa.files import read_json
-from savqa.training import checkpoint
+from savqa.training import checkpoint, feeding
 from savqa.training.dividing import divide
 from savqa.training.feeding import fed
 from savqa.training.generating import annotated_images
@@ -50,7 +50,7 @@ def test_a_killed_training_resumes_to_the_same_weights(store, tmp_path):
     assert len(resumed.manifest["provenance"]) == 2
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has loaders")
+@pytest.mark.skipif(not feeding._room(CPU), reason="loaders take Linux and shared memory")
 def test_a_loader_makes_the_same_batches_and_passes_on_a_message(store, tmp_path):
     work, before = task(store, tmp_path / "run", **ALIGNED), torch.get_num_threads()
 

@@ -1,7 +1,9 @@
 """Batches are made on the CPU, by other processes where that pays, and moved to a device in one copy."""
 
 import io
+import os
 import pickle
+import shutil
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +20,8 @@ from savqa.errors import InputError
 Job = TypeVar("Job")
 Batch = TypeVar("Batch")
 WORTHWHILE = 8  # batches for each loader, below which starting it costs more than it saves
+SHARED_MEMORY = "/dev/shm"  # through which batches pass. A container may have only 64 MB of it.
+NEEDED = {"cpu": 1 << 27, "cuda": 1 << 30}  # bytes of it for each loader
 ALIGNMENT = 64  # bytes
 _lent = 0  # threads whose cores are with loaders. Those wait while held-out images are scored, which takes them back.
 
@@ -81,6 +85,13 @@ class _Loading(Dataset[Any]):
             return error  # A DataLoader would bury its message in a traceback.
 
 
+def _room(device: torch.device) -> int:
+    """How many loaders there can be. Only a forked one shares the store's pages, and can call a notebook's part."""
+    if sys.platform != "linux" or not os.access(SHARED_MEMORY, os.W_OK):
+        return 0
+    return shutil.disk_usage(SHARED_MEMORY).total // NEEDED[device.type]
+
+
 @contextmanager
 def fed(
     load: Callable[[Job], Batch],
@@ -97,8 +108,7 @@ def fed(
     global _lent
     before, on_gpu = (torch.get_num_threads(), _lent), device.type == "cuda"
     cores = sum(before)
-    # Only a forked loader shares the store's pages, and can call a part that was defined in a notebook.
-    spare = 0 if sys.platform != "linux" else cores - 1 if on_gpu else cores // 2 * slow
+    spare = min(cores - 1 if on_gpu else cores // 2 * slow, _room(device))
     loaders = min(spare, count // WORTHWHILE)
 
     def arriving() -> Generator[Any, None, None]:

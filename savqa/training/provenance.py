@@ -20,7 +20,7 @@ def provenance(device: torch.device, precision: str, workers: int) -> dict[str, 
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "savqa": VERSION,
         "commit": _commit(),
-        "source": digest([file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))]),
+        "source": source_digest(),
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         "numpy": np.__version__,
@@ -30,6 +30,10 @@ def provenance(device: torch.device, precision: str, workers: int) -> dict[str, 
         "threads": torch.get_num_threads(),
         "workers": workers,
     }
+
+
+def source_digest() -> str:
+    return digest([file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))])
 
 
 def _commit() -> str | None:

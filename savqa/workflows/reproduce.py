@@ -1,6 +1,7 @@
 """Every experiment and every notebook, as one report."""
 
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,11 +18,11 @@ from savqa.workflows.study import Job, Study
 
 log = logging.getLogger(__name__)
 TABLES = "10-tables"
-# Roughly the questions that train in a second, on one CPU core and on one H100. Only the estimate uses them.
+# Questions trained in a second, on one CPU core and on one H100: partly measured, partly guessed. They only estimate.
 RATES = {
-    "tiny": {"savqa": (600, 2000), "selfgraph": (500, 700), "bert": (200, 600), "recipe": (400, 800)},
-    "small": {"savqa": (200, 2000), "selfgraph": (190, 700), "bert": (40, 600), "recipe": (300, 800)},
-    "full": {"savqa": (10, 2400), "selfgraph": (30, 1200), "bert": (6, 500), "recipe": (60, 9000)},
+    "tiny": {"savqa": (700, 2000), "selfgraph": (600, 700), "bert": (250, 600), "recipe": (500, 800)},
+    "small": {"savqa": (230, 2000), "selfgraph": (190, 700), "bert": (30, 600), "recipe": (300, 800)},
+    "full": {"savqa": (10, 2900), "selfgraph": (30, 1600), "bert": (6, 500), "recipe": (60, 16_000)},
 }
 
 
@@ -52,9 +53,10 @@ def reproduce(
         raise InputError(f"--only {unknown[0]} names nothing. It takes {', '.join([*GROUPS, *sources, *EXPERIMENTS])}.")
     study.store.split("train")
     with exclusive(study.out, "reproducing into"), ExitStack() as stack:
-        if address:
-            from ray_jobs.cluster import capacity, on_gpus, session
+        if address := address or os.environ.get("RAY_ADDRESS"):
+            from ray_jobs.cluster import capacity, environment, on_gpus, session
 
+            stack.enter_context(environment({"RAY_ADDRESS": address}))  # for the notebooks
             stack.enter_context(session(address))
             workers, on_gpu = workers or capacity(device), on_gpus(device)
         else:
@@ -62,14 +64,11 @@ def reproduce(
         jobs = study.jobs([e for name in only or GROUPS for e in names.get(name, ())], seeds)
         seconds = {job: study.questions_left(job) / RATES[size][_family(job[1])][on_gpu] for job in jobs}
         log.info("%s", _estimate(seconds, workers, on_gpu))
-        study.train(
-            sorted(jobs, key=lambda job: -seconds[job]), workers, address
-        )  # The longest first, to end together.
+        jobs.sort(key=lambda job: -seconds[job])  # The longest first, so that the workers end together.
+        study.train(jobs, workers, address)
         chosen = [path for name, path in sources.items() if not only or name in (*only, TABLES)]
         here = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
-        return narrate(
-            chosen, study.store, study.out, study.preset, min(workers, 2, processors(choose_device(here))), here
-        )
+        return narrate(chosen, study.store, study.out, study.preset, min(workers, 2), here)
 
 
 def _family(config: Config) -> str:
@@ -83,7 +82,7 @@ def _estimate(seconds: dict[Job, float], workers: int, on_gpu: bool) -> str:
     if not left:
         return f"All {len(seconds)} trainings have finished already."
     minutes = max(sum(left) / workers, *left) / 60
-    span = f"{minutes / 60:,.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} minutes"
+    span = f"{minutes / 60:,.1f} hours" if minutes > 90 else f"{max(minutes, 2):.0f} minutes"
     return (
         f"{len(left)} of {len(seconds)} trainings are to do. Estimate: {span}, give or take half, for {workers} at a "
         f"time on {'an H100' if on_gpu else 'a core'} each. Shared stages and the notebooks come on top."

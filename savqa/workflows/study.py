@@ -22,6 +22,7 @@ from savqa.progress import quiet
 from savqa.results.comparison import Scored
 from savqa.training.checkpoint import read_progress
 from savqa.training.dividing import divide, left_out
+from savqa.training.provenance import source_digest
 from savqa.training.run import Run
 from savqa.training.selecting import naming_marks
 from savqa.training.settling import settle
@@ -120,6 +121,11 @@ class Study:
         waiting = [job for job in jobs if not _is_finished(job[0])]
         for message in dict.fromkeys(filter(None, (left_out(self.store, config) for _, config in waiting))):
             log.warning("In some trainings, %s", message)  # A Ray worker's own messages stay in its log.
+        source, finished = source_digest(), (Run(folder) for folder, _ in jobs if _is_finished(folder))
+        if older := sum(run.manifest["provenance"][-1]["source"] != source for run in finished):
+            log.warning(
+                "%d finished runs are from before an edit to savqa, and are kept. Another --out trains anew.", older
+            )
         pool: Any = nullcontext(lambda work, jobs: (work(job, self.device) for job in jobs))
         if (address and waiting) or min(workers, len(waiting)) > 1:
             from ray_jobs.spread import spread_on_ray
