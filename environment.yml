@@ -32,6 +32,7 @@ dependencies:
   - pip:
       - ray[default,train,tune]==2.61.0
       - mlflow==3.19.0
+      - ijson==3.*  # conda-forge's lacks the C parser
       - latex2mathml==3.*
       - import-linter==2.18
       - mypy==2.3.*

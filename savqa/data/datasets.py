@@ -1,6 +1,6 @@
 """What differs between the data sets."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,8 @@ class Dataset:
     question_files: Mapping[str, str]  # by split
     prefix: str  # of its image ids in a store
     server_wants: tuple[str, int]  # a split, and at least this many questions
-    read_questions: Callable[[Path], list[Question]]
-    read_answers: Callable[[PathLike], list[Question]]
+    read_questions: Callable[[Path], Iterator[Question]]
+    read_answers: Callable[[PathLike], Iterator[Question]]
     read_predictions: Callable[[PathLike], dict[str, str]]
     submission: Callable[[dict[str, str]], Sequence[Mapping[str, Any]]]
     score: Callable[..., dict[str, Any]]

@@ -1,20 +1,23 @@
 """GQA's files: questions, scene graphs, choices and predictions."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from savqa.data import entries
 from savqa.data.entries import as_id, as_list, as_question, as_text
-from savqa.data.scene import MAX_OBJECTS, SceneGraph
+from savqa.data.limits import MAX_ATTRIBUTES, MAX_CHARACTERS, MAX_EDGES, MAX_OBJECTS, check_limit
+from savqa.data.scene import SceneGraph
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
-from savqa.files import PathLike, read_json
+from savqa.files import PathLike
 from savqa.metrics import Choices, Question
 
+SPLITS = ("train", "val", "testdev", "test", "challenge")
 QUESTION_FILES = {
-    **{split: f"{split}_balanced_questions.json" for split in ("train", "val", "testdev", "test", "challenge")},
+    **{split: f"{split}_balanced_questions.json" for split in SPLITS},
+    **{f"{split}_all": f"{split}_all_questions.json" for split in SPLITS},
     "submission": "submission_all_questions.json",
 }
 SUBMISSION = "submission", 4_200_000  # the split that the server wants, and about how many questions it has
@@ -24,23 +27,25 @@ T = TypeVar("T")
 
 
 def find(folder: Path, name: str) -> Path | None:
-    return next((path for inner in FOLDERS if (path := folder / inner / name).is_file()), None)
+    return next((path for inner in FOLDERS if (path := folder / inner / name).exists()), None)
 
 
-def read_questions(path: PathLike) -> list[Question]:
-    questions = [question for _, question in _entries(path, "question", _question)]
-    if not questions:
+def read_questions(path: PathLike) -> Iterator[Question]:
+    """Those of a file, or of a folder of shards."""
+    shards, question = sorted(Path(path).glob("[!.]*.json")) or [path], None
+    for _, question in entries.once_each(path, "question", _entries(shards, "question", _question)):
+        yield question
+    if not question:
         raise InputError(f"{path} holds no questions.")
-    return questions
 
 
 def read_graphs(path: PathLike, vocabulary: Vocabulary) -> Iterator[tuple[str, SceneGraph]]:
-    return _entries(path, "image", lambda _, entry: scene_graph(entry, vocabulary))
+    return entries.once_each(path, "image", _entries([path], "image", lambda _, entry: scene_graph(entry, vocabulary)))
 
 
 def read_choices(path: PathLike) -> Choices:
     return dict(
-        _entries(path, "question", lambda _, entry: {kind: list(entry[kind]) for kind in ("valid", "plausible")})
+        _entries([path], "question", lambda _, entry: {kind: list(entry[kind]) for kind in ("valid", "plausible")})
     )
 
 
@@ -52,16 +57,16 @@ def submission(predictions: dict[str, str]) -> list[dict[str, str]]:
     return [{"questionId": key, "prediction": prediction} for key, prediction in predictions.items()]
 
 
-def _entries(path: PathLike, noun: str, parse: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
-    content = read_json(path)
-    if not isinstance(content, dict):
-        raise InputError(f"{path} is not in GQA's layout: a JSON object keyed by {noun} id.")
-    return entries.parse_all(path, "GQA", noun, content.items(), parse)
+def _entries(paths: Sequence[PathLike], noun: str, parse: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
+    for path in paths:
+        content = entries.stream_object(path, f"GQA's layout: a JSON object keyed by {noun} id")
+        yield from entries.parse_all(path, "GQA", noun, content, parse)
 
 
 def _label(value: Any) -> str:
     if not as_text(value).strip():
         raise ValueError("a label is empty")
+    check_limit(len(value), MAX_CHARACTERS, "characters in a label")
     return " ".join(value.split())
 
 
@@ -93,8 +98,7 @@ def _steps(program: list[dict[str, Any]]) -> int:
 def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
     # Sorted, as the model learns positions and a JSON object's order means nothing.
     objects = dict(sorted((entry["objects"] or {}).items()))
-    if len(objects) > MAX_OBJECTS:
-        raise ValueError(f"it has {len(objects)} objects, and the limit is {MAX_OBJECTS}")
+    check_limit(len(objects), MAX_OBJECTS, "objects")
     width, height = float(entry["width"]), float(entry["height"])
     if objects and not (0 < width < math.inf and 0 < height < math.inf):
         raise ValueError(f"its size is {width} by {height}")
@@ -112,6 +116,8 @@ def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
             # The official graphs hold edges to objects that they do not.
             if (target := place.get(as_id(relation["object"]))) is not None:
                 edges.append((n, vocabulary[_label(relation["name"])], target))
+    check_limit(len(attributes), MAX_ATTRIBUTES, "attributes")
+    check_limit(len(edges), MAX_EDGES, "edges")
     context = [vocabulary[_label(entry[field])] for field in ("location", "weather") if entry.get(field)]
     return SceneGraph.annotated(
         vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)], context

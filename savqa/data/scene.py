@@ -12,7 +12,6 @@ from savqa.data.words import Vocabulary
 Rows = Sequence[Any] | np.ndarray
 SIDES = ("to the left of", "to the right of")
 BOX_PREDICATES = (*SIDES, "on", "above", "below")  # that boxes alone suggest
-MAX_OBJECTS = 500  # or regions, an image; GQA's largest graphs have about a quarter of that
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ def _local_copy(manifest: dict[str, Any]) -> Path | None:
 
 
 def write_questions(
-    folder: Path, questions: Sequence[Question], parses: Iterable[Parse], vocabulary: Vocabulary
+    folder: Path, questions: Iterable[Question], parses: Iterable[Parse], vocabulary: Vocabulary
 ) -> None:
     images = Vocabulary()
     names = [f.name for f in dataclasses.fields(Question) if f.name not in ("id", "image", "answers")]

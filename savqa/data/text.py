@@ -1,19 +1,26 @@
 """Dependency trees and word vectors. Only `prepare` needs spaCy."""
 
 import re
+import shlex
+import sys
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from savqa.data.store import Parse
 from savqa.errors import InputError
 from savqa.files import digest, file_digest
+from savqa.forking import CAN_FORK, forked
 
 MODEL = "en_core_web_lg"  # The smaller models share one vector among many object names.
-MAX_CHARACTERS = 1000  # a question; GQA's longest have about 150
+BATCH = 256  # texts
+WORTHWHILE = 8  # batches for each process, below which starting it costs more than it saves
 
 
 @cache
@@ -21,28 +28,38 @@ def _spacy() -> Any:
     import spacy
 
     try:
-        return spacy.load(MODEL, exclude=["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"])
+        nlp = spacy.load(MODEL, exclude=["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"])
     except OSError:
-        raise InputError(f"spaCy's {MODEL} is not installed. Run: python -m spacy download {MODEL}") from None
+        command = shlex.join([sys.executable, "-m", "spacy", "download", MODEL])
+        raise InputError(f"spaCy's {MODEL} is not installed. Run: {command}") from None
+    for layer in (layer for _, step in nlp.pipeline for layer in step.model.walk()):
+        layer.ops.use_blis = False  # numpy's matrix products are more than twice as fast as spaCy's own.
+    return nlp
 
 
 def parse(texts: Sequence[str]) -> Iterator[Parse]:
-    """Each text's lower-case tokens and their heads. A text that comes again is parsed once."""
-    nlp = _spacy()
-
-    def sentence(text: str) -> Any:
-        doc = nlp.make_doc(" ".join(text.split()))
-        for token in doc[1:]:
-            token.is_sent_start = False  # one tree, never a forest
-        return doc
-
-    docs = nlp.pipe(map(sentence, dict.fromkeys(texts)), batch_size=256)
-    known: dict[str, Parse] = {}
+    """Each text's lower-case tokens and their heads. A text that comes again is parsed once, and kept until then."""
+    _spacy()  # before the fork, so that all processes share it
+    left, kept = Counter(texts), dict[str, Parse]()
+    distinct = list(left)
+    batches = (distinct[n : n + BATCH] for n in range(0, len(distinct), BATCH))
+    processes = min(torch.get_num_threads(), len(distinct) // (BATCH * WORTHWHILE))
+    parses = chain.from_iterable(forked(_parse, batches, processes if CAN_FORK and processes > 1 else 0))
     for text in texts:
-        if text not in known:
-            doc = next(docs)
-            known[text] = [token.lower_ for token in doc], [token.head.i for token in doc]
-        yield known[text]
+        found, left[text] = kept.pop(text, None) or next(parses), left[text] - 1
+        if left[text]:
+            kept[text] = [*map(sys.intern, found[0])], found[1]
+        yield found
+
+
+def _parse(texts: list[str]) -> list[Parse]:
+    nlp = _spacy()
+    docs = [nlp.make_doc(" ".join(text.split())) for text in texts]
+    for token in (token for doc in docs for token in doc[1:]):
+        token.is_sent_start = False  # one tree, never a forest
+    return [
+        ([token.lower_ for token in doc], [token.head.i for token in doc]) for doc in nlp.pipe(docs, batch_size=BATCH)
+    ]
 
 
 def word_vectors(phrases: Sequence[str], glove: Path | None) -> tuple[np.ndarray, str]:

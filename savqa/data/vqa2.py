@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from savqa.data import entries
 from savqa.data.entries import as_id, as_list, as_question, as_text
 from savqa.errors import InputError
-from savqa.files import PathLike, read_json
+from savqa.files import PathLike
 from savqa.metrics import Question
 from savqa.normalise import normalise, strip
 
@@ -19,19 +19,17 @@ PREFIX = "COCO_"  # of image ids in a store, since COCO's numbers collide with G
 SUBMISSION = "test", 447_793  # the split that the server wants, even for test-dev, and its questions
 
 
-def read_questions(path: Path) -> list[Question]:
+def read_questions(path: Path) -> Iterator[Question]:
     """With the answers of the annotation file beside them, if there is one."""
-    questions = _entries(path, "questions", _question)
     annotations = path.with_name(path.name.replace("_OpenEnded", "").replace("_questions", "_annotations"))
-    if not annotations.is_file():
-        return questions
-    known = {q.id: q for q in read_answers(annotations)}
-    if lacking := [q.id for q in questions if q.id not in known or known[q.id].image != q.image]:
-        raise InputError(f"{annotations} does not match {len(lacking):,} questions of {path}, such as {lacking[0]}.")
-    return [dataclasses.replace(known[q.id], text=q.text) for q in questions]
+    known = {q.id: q for q in read_answers(annotations)} if annotations.is_file() else {}
+    for q in _entries(path, "questions", _question):
+        if known and (q.id not in known or known[q.id].image != q.image):
+            raise InputError(f"{annotations} does not match question {q.id} of {path}.")
+        yield dataclasses.replace(known[q.id], text=q.text) if known else q
 
 
-def read_answers(path: PathLike) -> list[Question]:
+def read_answers(path: PathLike) -> Iterator[Question]:
     return _entries(path, "annotations", _annotation)
 
 
@@ -43,15 +41,15 @@ def submission(predictions: dict[str, str]) -> list[dict[str, Any]]:
     return [{"question_id": int(key), "answer": answer} for key, answer in predictions.items()]
 
 
-def _entries(path: PathLike, field: str, parse: Callable[[int, Any], Question]) -> list[Question]:
-    content = read_json(path)
-    if not (isinstance(content, dict) and isinstance(content.get(field), list) and content[field]):
+def _entries(path: PathLike, field: str, parse: Callable[[int, Any], Question]) -> Iterator[Question]:
+    parsed, question = (
+        entries.parse_all(path, "VQA-v2", "entry", enumerate(entries.stream_list(path, field), 1), parse),
+        None,
+    )
+    for _, question in entries.once_each(path, "question", ((q.id, q) for _, q in parsed)):
+        yield question
+    if not question:
         raise InputError(f'{path} is not a VQA-v2 file of {field}: it has no list of them under "{field}".')
-    questions = [q for _, q in entries.parse_all(path, "VQA-v2", "entry", enumerate(content[field], 1), parse)]
-    [(key, times)] = Counter(q.id for q in questions).most_common(1)
-    if times > 1:
-        raise InputError(f"{path} has question {key} {times} times. Keep one.")
-    return questions
 
 
 def _ids(entry: dict[str, Any]) -> tuple[str, str]:
@@ -63,7 +61,7 @@ def _question(_: int, entry: dict[str, Any]) -> Question:
 
 
 def _annotation(_: int, entry: dict[str, Any]) -> Question:
-    given = [strip(as_text(answer["answer"])) for answer in as_list(entry["answers"])]
+    given = [strip(as_id(answer["answer"])) for answer in as_list(entry["answers"])]
     if len(given) < 2:
         raise ValueError(f"it has {len(given)} answers, and the official score leaves one of several out")
     differ, total = len(set(given)) > 1, len(given)

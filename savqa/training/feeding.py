@@ -4,18 +4,15 @@ import io
 import os
 import pickle
 import shutil
-import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from savqa.errors import InputError
+from savqa.forking import CAN_FORK, forked
 
 Job = TypeVar("Job")
 Batch = TypeVar("Batch")
@@ -74,20 +71,9 @@ def moved(batch: Batch, device: torch.device) -> Batch:
     return batch if device.type == "cpu" else Parcel.of(batch).open(device)
 
 
-class _Loading(Dataset[Any]):
-    def __init__(self, load: Callable[[Any], Any]) -> None:
-        self.load = load
-
-    def __getitem__(self, job: Any) -> Any:
-        try:
-            return None if (batch := self.load(job)) is None else Parcel.of(batch)
-        except InputError as error:
-            return error  # A DataLoader would bury its message in a traceback.
-
-
 def _room(device: torch.device) -> int:
     """How many loaders there can be. Only a forked one shares the store's pages, and can call a notebook's part."""
-    if sys.platform != "linux" or not os.access(SHARED_MEMORY, os.W_OK):
+    if not CAN_FORK or not os.access(SHARED_MEMORY, os.W_OK):
         return 0
     return shutil.disk_usage(SHARED_MEMORY).total // NEEDED[device.type]
 
@@ -115,14 +101,7 @@ def fed(
         if not (loaders or on_gpu):
             yield from map(load, jobs)
             return
-        # Left alone, numpy would start a thread for every core in each loader.
-        forked = {"multiprocessing_context": "fork", "worker_init_fn": lambda _: threadpool_limits(1)}
-        options: Any = {"num_workers": loaders, **forked} if loaders else {}
-        for parcel in DataLoader(
-            _Loading(load), None, sampler=jobs, collate_fn=lambda x: x, pin_memory=on_gpu, **options
-        ):
-            if isinstance(parcel, InputError):
-                raise parcel
+        for parcel in forked(lambda job: None if (x := load(job)) is None else Parcel.of(x), jobs, loaders, on_gpu):
             yield parcel if packed or parcel is None else parcel.open(device)
 
     # Threads change rounding, so their number must not depend on how much of a training is left.

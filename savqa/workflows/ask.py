@@ -10,6 +10,7 @@ import torch
 from matplotlib.figure import Figure
 
 from savqa.data import entries, gqa, text
+from savqa.data.limits import MAX_CHARACTERS
 from savqa.data.moment import IMAGE, MOMENT, Moment, OneQuestion
 from savqa.data.photos import open_photo
 from savqa.data.regions.detecting import Detected
@@ -104,9 +105,9 @@ class Asker:
         return sorted(zip(answers, shares, strict=True), key=lambda row: -row[1])[:top]
 
     def _show(self, image: Image, question: str) -> Inputs:
-        if not 0 < len(question.strip()) <= text.MAX_CHARACTERS:
+        if not 0 < len(question.strip()) <= MAX_CHARACTERS:
             raise InputError(
-                f"The question has {len(question.strip()):,} characters; it takes 1 to {text.MAX_CHARACTERS:,}."
+                f"The question has {len(question.strip()):,} characters; it takes 1 to {MAX_CHARACTERS:,}."
             )
         if not isinstance(image, SceneGraph | Mapping):
             return self._inputs(question, *self._look(Path(image)), Path(image))

@@ -4,26 +4,27 @@ import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 
 from savqa.data import gqa, text
 from savqa.data.categories import asked_for
-from savqa.data.datasets import Dataset, find_dataset
+from savqa.data.datasets import find_dataset
 from savqa.data.made_up import wordings
 from savqa.data.photos import bare_id, find_photos
 from savqa.data.regions.files import feature_files, open_features
 from savqa.data.regions.source import Source
 from savqa.data.scene import BOX_PREDICATES
+from savqa.data.splits import QuestionFiles, find_splits
 from savqa.data.store import Store, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError, check_count
-from savqa.files import PathLike, build_once, vacate, write_json
-from savqa.metrics import Question
+from savqa.files import PathLike, build_once, digest, exclusive, vacate, write_json
 from savqa.progress import progress
 
 log = logging.getLogger(__name__)
+DATA_FILES = (".json", ".tsv", ".txt", ".h5")
 
 
 def prepare(
@@ -53,21 +54,24 @@ def prepare(
         raise InputError(f"There is no word vector file {glove}.")
     if features and detector:
         raise InputError("Regions come from one network. Give --features or --detector, not both.")
-    files, photos = _question_files(layout, folder, splits), find_photos(folder)
+    files, photos = find_splits(layout, folder, splits), find_photos(folder)
     paths = [] if detector else [Path(path) for path in features] or feature_files(folder)
     detector = None if detector == "none" or paths else detector or ("owlvit" if photos else None)
     if detector and not photos:
         raise InputError(f"{folder} has no photos for the detector. Put them in images/, each named by its image id.")
     detector = str(Path(detector).resolve()) if detector and Path(detector).is_dir() else detector
     scratch = out.with_name(f".{out.name}.detected")
-    vacate(out, "Give another --out, or delete it.")
+    beside = [*(folder / inner for inner in gqa.FOLDERS), *(path.parent for path in paths)]
+    inputs = [*photos.values(), *chain(*files.values()), *paths, *filter(None, [glove])]
+    request = digest([list(files), max_images, detector, [*map(str, inputs)], _state(inputs, beside)])
 
     def build(partial: Path) -> None:
         vocabulary, questions, images = Vocabulary(), {}, set[str]()
         # Every file is read before the slow steps, so that a bad one is named early.
-        for name, path in files.items():
-            questions[name] = _questions(layout, path, max_images)
-            asked = {q.image for q in questions[name]}
+        for name, shards in files.items():
+            log.info("Reading %s.", ", ".join(path.name for path in shards))
+            questions[name] = QuestionFiles(layout, shards, max_images)
+            asked = questions[name].images
             graph_file = gqa.find(folder, f"{name}_sceneGraphs.json")
             read = gqa.read_graphs(graph_file, vocabulary) if graph_file else ()
             graphs = ((layout.prefix + image, graph) for image, graph in read)
@@ -79,10 +83,10 @@ def prepare(
         else:
             given = open_features(paths, vocabulary, photos) if paths else None
             signature = _write_regions(partial, given, images, paths[0] if paths else folder)
-        categories = filter(None, {asked_for(q.text) for q in questions.get("train", ())})
+        categories = filter(None, {*map(asked_for, questions["train"].texts if "train" in files else ())})
         labels = [*vocabulary.words, *BOX_PREDICATES, *categories]
         for name, rows in questions.items():
-            parses = progress(text.parse([q.text for q in rows]), f"Parsing {name}", len(rows))
+            parses = progress(text.parse(rows.texts), f"Parsing {name}", len(rows.texts))
             write_questions(partial / name, rows, parses, vocabulary)
         for word in [*BOX_PREDICATES, *wordings.words_for(labels)]:
             vocabulary[word]
@@ -98,10 +102,15 @@ def prepare(
             source=str(folder),
             detector=detector,
             max_images=max_images,
+            request=request,
         )
 
-    store = Store(build_once(out, build))
-    shutil.rmtree(scratch, ignore_errors=True)
+    with exclusive(out, "preparing"):
+        # The same command again finds its work done, however late the first was stopped.
+        if not ((out / "store.json").is_file() and Store(out).manifest.get("request") == request):
+            vacate(out, "Give another --out, or delete it.")
+        store = Store(build_once(out, build))
+        shutil.rmtree(scratch, ignore_errors=True)
     for name, counts in store.manifest["splits"].items():
         log.info("%s: %s", name, ", ".join(f"{count:,} {what}" for what, count in counts.items()))
     log.info("Prepared %s, with regions for %s images.", out, f"{len(store.regions):,}")
@@ -147,30 +156,9 @@ def _write_regions(folder: Path, source: Source | None, images: set[str], origin
     return source.signature
 
 
-def _question_files(layout: Dataset, folder: Path, splits: Sequence[str] | None) -> dict[str, Path]:
-    if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}.")
-    files, names = {}, layout.question_files
-    for name in splits or [name for name in names if name != "submission"]:
-        if name not in names:
-            raise InputError(f"There is no split {name!r}. The splits are {', '.join(names)}.")
-        if path := gqa.find(folder, names[name]):
-            files[name] = path
-        elif splits:
-            raise InputError(f"{folder} has no {names[name]}. Add it, or leave {name} out of --splits.")
-    if not files:
-        raise InputError(
-            f"{folder} has no {names['train']} or other split. `savqa download` fetches the official ones."
-        )
-    return files
-
-
-def _questions(layout: Dataset, path: Path, max_images: int | None) -> list[Question]:
-    questions = layout.read_questions(path)
-    for q in questions:
-        if len(q.text) > text.MAX_CHARACTERS:
-            raise InputError(
-                f"{path}, question {q.id}, has {len(q.text):,} characters; the limit is {text.MAX_CHARACTERS:,}."
-            )
-    kept = set(islice(dict.fromkeys(q.image for q in questions), max_images))
-    return [q for q in questions if q.image in kept]
+def _state(inputs: Sequence[Path], folders: Sequence[Path]) -> list[tuple[str, int, int]]:
+    """The size and time of every file that could be read: the inputs, and data files in those and other folders."""
+    inner = (file for path in inputs if path.is_dir() for file in path.rglob("[!.]*"))
+    others = (file for folder in folders for file in folder.glob("[!.]*") if file.suffix in DATA_FILES)
+    files = sorted({path for path in chain(inputs, inner, others) if path.is_file()})
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]

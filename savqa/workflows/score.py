@@ -15,7 +15,7 @@ def score(
 ) -> dict[str, Any]:
     """Scores GQA's balanced questions, or VQA-v2's annotations. GQA's `choices` adds validity and plausibility."""
     layout = find_dataset(dataset)
-    asked, predicted = layout.read_answers(questions), layout.read_predictions(predictions)
+    asked, predicted = list(layout.read_answers(questions)), layout.read_predictions(predictions)
     if not any(q.balanced for q in asked):
         raise InputError(f"{questions} has no balanced questions, and only those are scored.")
     _check_covers(questions, "answer", {q.id for q in asked if q.answers}, asked)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from savqa.data.scene import MAX_OBJECTS, Regions
+from savqa.data.limits import MAX_OBJECTS
+from savqa.data.scene import Regions
 from savqa.data.words import Vocabulary
 from savqa.files import digest
 
