@@ -21,6 +21,7 @@ dependencies:
   - networkx=3
   - scipy=1.18
   - pillow
+  - psutil=7
   - threadpoolctl=3
   - jupyterlab=4.6
   - papermill=2.7

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -58,7 +59,10 @@ def private() -> Iterator[str]:
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
         ray_constants.ENABLE_RAY_CLUSTER = False
         # Not under TMPDIR, which can be too long for the sockets that Ray puts there.
-        yield stack.enter_context(tempfile.TemporaryDirectory(prefix="savqa", dir="/tmp", ignore_cleanup_errors=True))
+        folder, sweeper = tempfile.mkdtemp(prefix="savqa", dir="/tmp"), Path(__file__).with_name("sweeper.py")
+        command = [sys.executable, "-P", str(sweeper), folder]
+        stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
+        yield folder
 
 
 def unprobing(folder: str) -> AbstractContextManager[None]:

@@ -9,6 +9,7 @@ import ray
 import torch
 
 from ray_jobs.cluster import session, worker_resources
+from savqa.errors import FOR_THE_USER
 
 Work = Callable[[Any, str], Any]  # takes a job and a device
 
@@ -26,7 +27,8 @@ def spread_on_ray(workers: int, device: str, address: str | None) -> Iterator[Ca
     """
     with session(address):
         has, running = worker_resources(workers, device), list[Any]()
-        remote = ray.remote(num_cpus=has["CPU"], num_gpus=has["GPU"])(_do)
+        # Without max_calls, a worker on a GPU would be replaced after each job, and lose what it has loaded.
+        remote = ray.remote(num_cpus=has["CPU"], num_gpus=has["GPU"], max_calls=0)(_do)
 
         def spread(work: Work, jobs: Sequence[Any]) -> Iterator[Any]:
             waiting = (remote.remote(work, job, has) for job in jobs)
@@ -34,7 +36,11 @@ def spread_on_ray(workers: int, device: str, address: str | None) -> Iterator[Ca
             while running:
                 [done], rest = ray.wait(running)
                 running[:] = [*rest, *islice(waiting, 1)]
-                yield ray.get(done)
+                try:
+                    result = ray.get(done)
+                except ray.exceptions.RayTaskError as error:
+                    raise (error.cause if isinstance(error.cause, FOR_THE_USER) else error) from None
+                yield result
 
         try:
             yield spread

@@ -18,11 +18,11 @@ from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from ray_jobs.cluster import is_private, scratch_in, session, worker_resources
-from savqa.errors import InputError
+from savqa.errors import FOR_THE_USER
 from savqa.training.loop import Fit, fit
-from savqa.training.progress import narrated, stoppable
 from savqa.training.task import Task
 from savqa.training.team import Team
+from savqa.training.watching import narrated, stoppable
 
 log = logging.getLogger(__name__)
 RESTARTS = 3
@@ -57,7 +57,7 @@ def on_workers(workers: int, resources: dict[str, int]) -> Fit:
                     return attempt(task, folder)
                 except TrainingFailedError as error:
                     causes = [getattr(x, "_base_exc", x) for x in getattr(error, "worker_failures", {}).values()]
-                    if message := next((cause for cause in causes if isinstance(cause, InputError)), None):
+                    if message := next((cause for cause in causes if isinstance(cause, FOR_THE_USER)), None):
                         raise message from None
                     # Ray's own restarts would also repeat a mistake in the user's code, and hide it for minutes.
                     if not (restarts_left and all(map(_is_lost_worker, causes))):

@@ -20,7 +20,7 @@ from ray_jobs.cluster import capacity, environment, scratch_in, session, worker_
 from ray_jobs.train import on_workers
 from savqa.space import RUNGS, Range, Space
 from savqa.training.loop import Fit
-from savqa.training.progress import fit_here
+from savqa.training.watching import fit_here
 
 Values = dict[str, Any]
 Trial = Callable[[int, Values, torch.device, Fit], Iterator[float]]  # yields its score at each rung

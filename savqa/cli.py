@@ -1,5 +1,6 @@
 """The command line. Each command parses its arguments and calls one workflow."""
 
+import errno
 import json
 import os
 import shlex
@@ -11,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import savqa
-from savqa.errors import InputError, Stopped
+from savqa.errors import FOR_THE_USER, InputError, Stopped
 from savqa.presets import PRESETS
 from savqa.results.scores import describe
 
@@ -269,5 +270,6 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
-    except (InputError, OSError, Stopped) as error:
-        sys.exit(f"savqa: {error}")
+    except (*FOR_THE_USER, Stopped) as error:
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        sys.exit(f"savqa: {error}{'. Make room, and the same command goes on from what is saved.' * full}")

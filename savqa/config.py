@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -186,6 +187,11 @@ class Config:
         return config
 
 
+def spelt(value: Any) -> str:
+    """A value as `--set` takes it."""
+    return ",".join(value) if isinstance(value, tuple) else str(value)
+
+
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
@@ -226,10 +232,8 @@ def _parse(kind: Any, limits: tuple[float, float], key: str, value: Any) -> Any:
         if text in choices:
             return choices[text]
         raise InputError(f"{key} is {value!r}; it takes {' or '.join(choices)}.")
-    try:
-        if limits[0] <= kind(text) < limits[1]:
-            return kind(text)
-    except ValueError:
-        pass
+    with suppress(ValueError):
+        if limits[0] <= (number := float(text)) < limits[1] and kind(number) == number:  # 64.0 and 1e6 are whole.
+            return kind(number)
     wanted = f"{'a whole' if kind is int else 'a'} number of at least {limits[0]}"
     raise InputError(f"{key} is {value!r}; it takes {wanted}{f', below {limits[1]}' * (limits[1] < math.inf)}.")

@@ -9,6 +9,9 @@ class Stopped(BaseException):
     """A training was asked to stop, and has written a checkpoint. Like Ctrl-C, it is no failure to recover from."""
 
 
+FOR_THE_USER = (InputError, OSError)  # Each is passed on from a worker as it is, without a traceback.
+
+
 def check_count(option: str, value: int | None) -> None:
     if value is not None and value < 1:
         raise InputError(f"--{option} is {value}; it takes a whole number of at least 1.")

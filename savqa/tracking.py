@@ -3,7 +3,9 @@
 import logging
 import os
 import re
+import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +17,7 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
+from savqa.config import spelt
 from savqa.errors import InputError, Stopped
 from savqa.files import digest, watching
 
@@ -80,11 +83,22 @@ def _connect(runs: Path) -> tuple[Any, str]:
     )
     # Processes that meet a fresh database at once crash in its migrations.
     with FileLock(runs / f".{DATABASE}.lock"):
+        if uri == local_uri(runs) and not (runs / DATABASE).exists():
+            _create_database(runs)
         client = _mlflow().MlflowClient(uri)
         found = client.get_experiment_by_name(name)
         # Left to itself, a database puts artifacts under the working directory.
         artifacts = None if uri.startswith("http") else (runs / "mlflow-artifacts").as_uri()
         return client, found.experiment_id if found else client.create_experiment(name, artifacts)
+
+
+def _create_database(runs: Path) -> None:
+    """Apart, since one whose migrations were interrupted never opens again."""
+    for stale in runs.glob(".new-mlflow-*"):
+        shutil.rmtree(stale)
+    with tempfile.TemporaryDirectory(prefix=".new-mlflow-", dir=runs) as folder:
+        _mlflow().MlflowClient(local_uri(Path(folder))).search_experiments()
+        Path(folder, DATABASE).rename(runs / DATABASE)
 
 
 class Mirror:
@@ -103,7 +117,7 @@ class Mirror:
         self.folder, self.key, self.params, self.measurements, self.parent = folder, key, params, measurements, parent
         self.tags, self.on = {**tags, "savqa.path": folder}, on and bool(find_spec("mlflow"))
         self.home: Path = parent.home if parent else folder.parent
-        self.state = digest([_text(value) for value in self.tags.values()])  # marks a run that MLflow has whole
+        self.state = digest([spelt(value) for value in self.tags.values()])  # marks a run that MLflow has whole
         self.status, self.whole, self.trouble = "RUNNING", False, "it did not answer"
         self.run_id: str | None = None
         self.sent: set[tuple[str, int]] = set()
@@ -169,15 +183,11 @@ class Mirror:
             )
             if not self.whole:
                 client.update_run(run_id, "RUNNING")
-                client.log_batch(run_id, params=[self.entities.Param(k, _text(v)) for k, v in self.params.items()])
+                client.log_batch(run_id, params=[self.entities.Param(k, spelt(v)) for k, v in self.params.items()])
                 self._tag(run_id, self.tags)
                 self.sent = {(key, m.step) for key in run.data.metrics for m in client.get_metric_history(run_id, key)}
             self.run_id = run_id
             return run_id
 
     def _tag(self, run_id: str, tags: Mapping[str, Any]) -> None:
-        self.client.log_batch(run_id, tags=[self.entities.RunTag(key, _text(value)) for key, value in tags.items()])
-
-
-def _text(value: Any) -> str:
-    return ",".join(value) if isinstance(value, tuple) else str(value)
+        self.client.log_batch(run_id, tags=[self.entities.RunTag(key, spelt(value)) for key, value in tags.items()])

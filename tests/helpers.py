@@ -11,8 +11,8 @@ from savqa import tracking
 from savqa.models.parts import Parts
 from savqa.presets import RECIPE, SELFGRAPH
 from savqa.training.assembling import assemble, plan
-from savqa.training.progress import fit_here
 from savqa.training.settling import settle
+from savqa.training.watching import fit_here
 
 CPU = torch.device("cpu")
 ALIGNED = RECIPE | {"made_up.per_epoch": 200}

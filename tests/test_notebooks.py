@@ -9,7 +9,7 @@ from helpers import editing, mlflow_runs
 
 import savqa
 from savqa.experiments import EXPERIMENTS, Experiment
-from savqa.results import curves
+from savqa.results import bars
 from savqa.results.report import write_report
 from savqa.results.tables import Table
 from savqa.workflows.narrate import execute, notebooks
@@ -113,6 +113,6 @@ def test_text_from_data_stays_text(run, tmp_path):
     (tmp_path / "one.ipynb").write_text(json.dumps({"cells": cells}))
     write_report(tmp_path / "report.html", [tmp_path / "one.ipynb"], "<script>", "<script>")
     assert "<script>" not in (tmp_path / "report.html").read_text()
-    figure = curves.against_baselines({r"$\nonsense$": run.scores})
+    figure = bars.against_baselines({r"$\nonsense$": run.scores})
     figure.savefig(tmp_path / "figure.png")
     assert figure.axes[0].get_yticklabels()[1].get_text() == r"$\nonsense$"

@@ -1,6 +1,7 @@
 """Just enough English to match a question's words with a graph's labels, and to word new questions."""
 
 import re
+from functools import lru_cache
 
 IRREGULAR = {
     "man": "men",
@@ -102,6 +103,7 @@ _CANONICAL = {_head_stem(word): _head_stem(group[0]) for word, group in ALSO.ite
 }
 
 
+@lru_cache(1 << 16)
 def key(phrase: str) -> str:
     """What labels that name much the same thing share: the stem of their head, or of its first synonym."""
     found = _head_stem(phrase)

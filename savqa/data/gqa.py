@@ -32,7 +32,7 @@ def find(folder: Path, name: str) -> Path | None:
 
 def read_questions(path: PathLike) -> Iterator[Question]:
     """Those of a file, or of a folder of shards."""
-    shards, question = sorted(Path(path).glob("[!.]*.json")) or [path], None
+    shards, question = sorted(Path(path).glob("[!.]*.json")) or [Path(path)], None
     for _, question in entries.once_each(path, "question", _entries(shards, "question", _question)):
         yield question
     if not question:

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from savqa.data.scene import Regions, SceneGraph
+from savqa.data.scene import Regions
 from savqa.data.store import Split, Store
 from savqa.data.words import Lexicon
 from savqa.metrics import Question
 
-IMAGE, MOMENT = "image", "moment"  # the names of its image and its split
+IMAGE = "image"  # the name of its one image
 
 
 class OneQuestion(Split):
-    def __init__(self, text: str, tokens: np.ndarray, heads: list[int], scene: SceneGraph) -> None:
+    def __init__(self, text: str, tokens: np.ndarray, heads: list[int]) -> None:
         self.text, self.images, self.image = text, [IMAGE], np.zeros(1, int)
-        vars(self).update(tokens=[tokens], heads=[np.array(heads, np.int16)], graphs={IMAGE: scene})
+        vars(self).update(tokens=[tokens], heads=[np.array(heads, np.int16)])
 
     def question(self, row: int) -> Question:
         return Question("", IMAGE, self.text)

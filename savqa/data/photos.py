@@ -1,14 +1,17 @@
 """Finding photos by image id, and opening them as a person would see them."""
 
 import re
+import warnings
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
+from savqa.data.limits import MAX_PIXELS, check_limit
 from savqa.errors import InputError
 
 FOLDERS = ("images", "train2014", "val2014", "test2015")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")  # not EPS, for which Pillow would start Ghostscript
 LARGE_ENOUGH = (768, 768)  # A larger JPEG is decoded at a half or a quarter, which is much faster.
 
 
@@ -28,10 +31,14 @@ def find_photos(folder: Path) -> dict[str, Path]:
 def open_photo(path: Path) -> Image.Image:
     """Upright and in RGB, on white where it is transparent."""
     try:
-        with Image.open(path) as file:
+        quietly = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+        with quietly, Image.open(path, formats=FORMATS) as file:
+            check_limit(file.width * file.height, MAX_PIXELS, "pixels")
             file.draft("RGB", LARGE_ENOUGH)
             photo = ImageOps.exif_transpose(file)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise InputError(f"The photo {path} has far more pixels than the limit, {MAX_PIXELS:,}.") from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"Cannot read the photo {path}: {getattr(error, 'strerror', None) or error}.") from None
     if photo.mode.startswith("I;16"):  # Pillow would clip it to white.
         photo = photo.point(lambda value: value / 257)

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ FORMAT = 1
 Parse = tuple[list[str], list[int]]  # a question's tokens, and the position of each one's head
 
 
+@lru_cache(1 << 18)  # A training asks several times for each image.
 def share(image: str, salt: str) -> float:
     """A number in [0, 1) that depends only on the image's id, so that every stage and store draws the same lots."""
     return int(digest([salt, image]), 16) / 16**16

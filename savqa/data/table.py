@@ -47,6 +47,8 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Mapping[str, np.ndarray]
 
 
 def _map(path: Path, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+    if np.dtype(dtype).kind not in "iuf":  # numpy would take the file's bytes for pointers to objects.
+        raise InputError(f"{path} is said to hold {dtype}, and a table holds only numbers. Prepare it again.")
     size = np.dtype(dtype).itemsize * int(np.prod(shape))
     if not path.is_file() or path.stat().st_size != size:
         raise InputError(f"{path} is missing or damaged: it should have {size:,} bytes. Copy or prepare it again.")

@@ -57,9 +57,8 @@ def _parse(texts: list[str]) -> list[Parse]:
     docs = [nlp.make_doc(" ".join(text.split())) for text in texts]
     for token in (token for doc in docs for token in doc[1:]):
         token.is_sent_start = False  # one tree, never a forest
-    return [
-        ([token.lower_ for token in doc], [token.head.i for token in doc]) for doc in nlp.pipe(docs, batch_size=BATCH)
-    ]
+    parsed = nlp.pipe(docs, batch_size=BATCH)
+    return [([token.lower_ for token in doc], [token.head.i for token in doc]) for doc in parsed]
 
 
 def word_vectors(phrases: Sequence[str], glove: Path | None) -> tuple[np.ndarray, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
 from savqa.config import Config
 from savqa.data.augment import lots, noisy_photo, noisy_regions, turned_back
@@ -17,8 +18,7 @@ from savqa.data.store import Store
 from savqa.data.table import Records, Table, write_records, write_table
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
-from savqa.files import digest, replacing
-from savqa.progress import progress
+from savqa.files import digest
 
 log = logging.getLogger(__name__)
 TRAINING_TURN, TEST_TURN = 10, 45  # degrees at most. A larger turn would teach wrong answers on left and right.
@@ -68,8 +68,8 @@ def view(store: Store, split: str, kind: str, turn: float, number: int, device: 
 def _detected(
     store: Store, images: list[str], turn: float, number: int, device: str, scratch: Path
 ) -> Iterator[tuple[Regions, np.ndarray]]:
-    """Each result is saved as it comes, so that an interruption loses nothing."""
-    from savqa.data.regions.detecting import Detected
+    """Each image's regions, and their boxes on the original photo."""
+    from savqa.data.regions.detecting import Detected, detect
     from savqa.data.regions.detector import Detector
 
     photos = {image: path for image in images if (path := store.photo(image))}
@@ -81,18 +81,17 @@ def _detected(
     words = Vocabulary()
     for word in store.lexicon.words:
         words[word]
-    source = Detected(Detector(store.manifest["detector"], device), words)
+
+    def disturb(image: str, photo: Image) -> Image:
+        rng = lots(image, turn, number)
+        return noisy_photo(photo, rng.uniform(-turn, turn), rng)
+
+    detector = Detector(store.manifest["detector"], device)
+    source = Detected(detector, words, photos, scratch, lambda jobs: (detect(detector, job, disturb) for job in jobs))
+    source.width = store.feature_width
+    if source.signature != store.manifest["signatures"]["regions"]:
+        raise InputError(f"{store.manifest['detector']} is no longer the detector that {store.path} was made with.")
+    sizes = {image: open_photo(path).size for image, path in photos.items()}
     log.info("Detecting regions on %s noisy photos.", f"{len(images):,}")
-    scratch.mkdir(exist_ok=True)
-    for n, image in enumerate(progress(images, "Noisy photos", len(images))):
-        if not (result := scratch / f"{n}.npz").exists():
-            rng, photo = lots(image, turn, number), open_photo(photos[image])
-            angle = rng.uniform(-turn, turn)
-            [found] = source.detector([noisy_photo(photo, angle, rng)])
-            with replacing(result) as partial, partial.open("wb") as file:
-                np.savez(file, allow_pickle=False, frame=turned_back(found["boxes"], angle, photo.size), **found)
-        with np.load(result) as saved:
-            regions, frame = source.of(dict(saved)), saved["frame"]
-        if source.signature != store.manifest["signatures"]["regions"]:
-            raise InputError(f"{store.manifest['detector']} is no longer the detector that {store.path} was made with.")
-        yield regions, frame
+    for image, regions in source.read(photos):
+        yield regions, turned_back(regions.boxes, lots(image, turn, number).uniform(-turn, turn), sizes[image])

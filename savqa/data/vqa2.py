@@ -42,10 +42,8 @@ def submission(predictions: dict[str, str]) -> list[dict[str, Any]]:
 
 
 def _entries(path: PathLike, field: str, parse: Callable[[int, Any], Question]) -> Iterator[Question]:
-    parsed, question = (
-        entries.parse_all(path, "VQA-v2", "entry", enumerate(entries.stream_list(path, field), 1), parse),
-        None,
-    )
+    listed, question = enumerate(entries.stream_list(path, field), 1), None
+    parsed = entries.parse_all(path, "VQA-v2", "entry", listed, parse)
     for _, question in entries.once_each(path, "question", ((q.id, q) for _, q in parsed)):
         yield question
     if not question:

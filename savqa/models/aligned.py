@@ -10,12 +10,9 @@ from savqa.config import Model
 from savqa.graphs import alignment
 from savqa.graphs.aligned_batch import CANDIDATE, FIXED, ROLES, AlignedBatch, Candidates
 from savqa.models.attention import GuidedAttention, float32_on_cpu
-from savqa.models.layers import MLP, standard
+from savqa.models.layers import MLP, NEVER, QUESTION_POSITIONS, standard
 from savqa.models.parts import Parts
 from savqa.models.transformer import Block
-
-POSITIONS = 64  # learned for a question's words; later ones share the last
-NEVER = -1e4
 
 
 class PreNormBlock(Block):
@@ -74,7 +71,7 @@ class AlignedVQA(nn.Module):
         self.config, width = config, config.width
         self.words, self.roles = MLP(word_width, config.feed_forward, width), nn.Linear(width, len(ROLES) * width)
         self.object_flags, self.word_flags = MLP(alignment.OBJECT, width, width), MLP(alignment.WORD + 1, width, width)
-        self.positions = nn.Parameter(0.1 * torch.randn(POSITIONS, width))
+        self.positions = nn.Parameter(0.1 * torch.randn(QUESTION_POSITIONS, width))
         self.gist = MLP(2 * width, config.feed_forward, width)
         if feature_width:
             self.regions = nn.Linear(feature_width, width)
@@ -114,7 +111,7 @@ class AlignedVQA(nn.Module):
             objects, question = self.object_flags(batch.object_flags), self.word_flags(batch.word_flags)
         if len(batch.features):
             objects = objects + self.region_gain * standard(self.regions(batch.features.to(words.dtype)))
-        question = question + self.positions.index_select(0, batch.positions.clamp(max=POSITIONS - 1))
+        question = question + self.positions.index_select(0, batch.positions.clamp(max=QUESTION_POSITIONS - 1))
         x = torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])
         # [SEP] starts as the gist of the graph and of the question, which attention is slow to learn to gather.
         sums = x.new_zeros(2 * len(batch.separators), x.shape[1]).index_add(0, batch.halves, x)

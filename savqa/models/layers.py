@@ -6,6 +6,9 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+NEVER = -1e4  # a logit that gets no share, and unlike -inf makes no NaN
+QUESTION_POSITIONS = 64  # learned for a question's words; later ones share the last
+
 
 @dataclass(frozen=True)
 class Loss:

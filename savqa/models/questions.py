@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from savqa.config import Config
+from savqa.files import read_json
 from savqa.graphs.gat_batch import Text
-from savqa.models.layers import standard
-
-POSITIONS = 64  # learned for a question's words; later ones share the last
+from savqa.models.layers import QUESTION_POSITIONS, standard
 
 
 def layer_options(config: Config) -> dict[str, Any]:
@@ -26,14 +25,14 @@ class TransformerQuestions(nn.Module):
     def __init__(self, config: Config, word_width: int) -> None:
         super().__init__()
         self.words = nn.Linear(word_width, config.model.width)
-        self.positions = nn.Parameter(0.1 * torch.randn(POSITIONS, config.model.width))
+        self.positions = nn.Parameter(0.1 * torch.randn(QUESTION_POSITIONS, config.model.width))
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(**layer_options(config)) for _ in range(config.selfgraph.layers)
         )
 
     def forward(self, text: Text) -> tuple[Tensor, Tensor]:
         """The labels, [label, width], and the questions, [question, token, width]."""
-        places = torch.arange(text.real.shape[1], device=text.real.device).clamp(max=POSITIONS - 1)
+        places = torch.arange(text.real.shape[1], device=text.real.device).clamp(max=QUESTION_POSITIONS - 1)
         x = self.words(standard(text.questions)) + self.positions.index_select(0, places)
         for layer in self.layers:
             x = layer(x, src_key_padding_mask=~text.real)
@@ -47,7 +46,10 @@ class BertQuestions(nn.Module):
         super().__init__()
         from transformers import BertConfig, BertModel
 
-        self.bert: Any = BertModel(BertConfig.from_json_file(folder / "config.json"), add_pooling_layer=False)
+        # Numbers and the activation alone: other settings can name code to fetch, and the run may be a stranger's.
+        given = read_json(folder / "config.json").items()
+        shape = BertConfig(**{key: value for key, value in given if type(value) in (int, float) or key == "hidden_act"})
+        self.bert: Any = BertModel(shape, add_pooling_layer=False)
         self.frozen = config.selfgraph.frozen_bert
         self.bert.requires_grad_(not self.frozen)
         self.labels, self.tokens = (nn.Linear(self.bert.config.hidden_size, config.model.width) for _ in range(2))

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-NEVER = -1e4
+from savqa.models.layers import NEVER
 
 
 class Predictor(nn.Sequential):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from savqa.config import spelt
 from savqa.errors import InputError
 from savqa.metrics import Marks, margin
 from savqa.results.tables import Table
@@ -25,9 +26,9 @@ class Scored:
 
     @classmethod
     def of(cls, run: Run) -> "Scored":
-        if not (run.scores and run.marks):
+        if not ((scores := run.scores) and (marks := run.marks)):
             raise InputError(f"{run.path} has no scores: it has not finished, or its store had no split to score on.")
-        return cls(run.scores, run.marks)
+        return cls(scores, marks)
 
     @property
     def setting(self) -> str:
@@ -87,9 +88,10 @@ class Comparison:
 
     def __init__(self, runs: Iterable[Run]) -> None:
         groups: dict[str, dict[int, Run]] = defaultdict(dict)
-        for run in runs:
+        scored = {run: Scored.of(run) for run in runs}
+        for run in scored:
             # A second run of one seed is no new evidence, so it becomes a row of its own.
-            key = repr([run.settings, Scored.of(run).marks.exam])
+            key = repr([run.settings, scored[run].marks.exam])
             while groups[key].setdefault(run.config.seed, run).path != run.path:
                 key += "'"
         firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
@@ -97,7 +99,7 @@ class Comparison:
         taken = Counter(form for shortest_first in forms for form in set(shortest_first))
         names = [next(form for form in shortest_first if taken[form] == 1) for shortest_first in forms]
         self.models = {name: list(seeds.values()) for name, seeds in zip(names, groups.values(), strict=True)}
-        self.scored = {name: [Scored.of(run) for run in seeds] for name, seeds in self.models.items()}
+        self.scored = {name: [scored[run] for run in seeds] for name, seeds in self.models.items()}
 
     def alike(self) -> list[list[str]]:
         """Sets of models that may be ranked: on the same questions and graphs. One that sees no graph joins each."""
@@ -113,7 +115,7 @@ class Comparison:
     def differences(self) -> Table:
         values = {name: seeds[0].settings for name, seeds in self.models.items()}
         keys = dict.fromkeys(key for found in values.values() for key in found)
-        rows = [[key, *(_text(found.get(key, "-")) for found in values.values())] for key in keys]
+        rows = [[key, *(spelt(found.get(key, "-")) for found in values.values())] for key in keys]
         return Table("What differs", ["", *values], [row for row in rows if len(set(row[1:])) > 1])
 
     def accuracies(self) -> list[Table]:
@@ -146,7 +148,3 @@ class Comparison:
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.tables()))
-
-
-def _text(value: Any) -> str:
-    return ",".join(value) if isinstance(value, tuple) else str(value)

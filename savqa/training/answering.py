@@ -28,7 +28,7 @@ class Answering(Task):
 
     def __init__(self, inputs: Inputs, init: Path | None = None) -> None:
         self.inputs, self.init, self.config, self.schedule = inputs, init, inputs.config, inputs.config.train
-        self.terms = head_names(self.config.model)
+        self.terms, self.starts_trained = head_names(self.config.model), bool(init)
         self.training, self.held_out = divide(inputs.store, self.config)
         self.answers = answer_list(inputs.split, self.training, self.config)
         self.column = {answer: n for n, answer in enumerate(self.answers)}
@@ -50,11 +50,10 @@ class Answering(Task):
         return self.static
 
     def load(self, examples: np.ndarray, step: int) -> Any:
-        batch = self.inputs.static_batch(examples) if self.static else self.inputs.batch(examples)
-        return batch, self.credit([self.inputs.split.answers_to(row) for row in examples], batch.extra)
+        return self.show(examples, self.static)
 
-    def show(self, examples: np.ndarray) -> tuple[Any, Tensor]:
-        batch = self.inputs.batch(examples)
+    def show(self, examples: np.ndarray, static: bool = False) -> tuple[Any, Tensor]:
+        batch = self.inputs.static_batch(examples) if static else self.inputs.batch(examples)
         return batch, self.credit([self.inputs.split.answers_to(row) for row in examples], batch.extra)
 
     def losses(self, model: Any, batch: Any) -> dict[str, Loss]:

@@ -1,6 +1,8 @@
 """A training's files: its state, its best weights and its curves. Nothing in them is pickled."""
 
 import json
+import os
+import re
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -57,6 +59,8 @@ def read_progress(folder: Path) -> Progress:
 
 def repair(folder: Path, model: nn.Module, progress: Progress | None) -> None:
     """Brings the curves and the best weights in line with the state, wherever a kill fell between their writes."""
+    for unfinished in (*folder.glob(".*.safetensors.*.partial"), *folder.glob(".tmp*")):  # ours, and safetensors' own
+        unfinished.unlink()
     rows = [row for row in read_rows(folder / METRICS) if progress and row["step"] <= progress.step]
     with replacing(folder / METRICS) as partial:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -86,7 +90,12 @@ def _keep_best(folder: Path, model: nn.Module, progress: Progress) -> None:
 
 def _write(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     with replacing(path) as partial:
-        save_file({name: value.contiguous() for name, value in tensors.items()}, partial, metadata)
+        try:
+            save_file({name: value.contiguous() for name, value in tensors.items()}, partial, metadata)
+        except SafetensorError as error:  # It has an OSError's number only in its text.
+            if number := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(number[1]), os.strerror(int(number[1]))) from None
+            raise
 
 
 def _open(path: Path) -> Any:

@@ -47,7 +47,8 @@ def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
         usable &= held | np.array([share(image, "unused") >= config.unused for image in split.images])[split.image]
     if not (usable & ~held).any():
         needs = " and ".join(["an answer", *lacking(split, store, config)])
-        raise InputError(f"Outside the held-out images, no training question in {store.path} has {needs}.")
+        remedy = "Prepare it with answers, and with images/ or train_sceneGraphs.json; held_out=0 holds none out."
+        raise InputError(f"Outside the held-out images, no training question in {store.path} has {needs}. {remedy}")
     return np.flatnonzero(usable & ~held), np.flatnonzero(usable & held)
 
 

@@ -28,6 +28,7 @@ def annotated_images(store: Store, config: Config) -> tuple[list[str], list[str]
 class Generating(Task):
     terms = ("names", "attributes", "edges")
     headline = "name_recall_k"
+    starts_trained = True  # at the detector's labels
 
     def __init__(self, store: Store, config: Config, labels: Labels, training: list[str], held_out: list[str]) -> None:
         self.store, self.config, self.schedule = store, config, config.generator.train

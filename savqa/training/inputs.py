@@ -12,7 +12,6 @@ from torch import nn
 from savqa.config import Config
 from savqa.data.augment import lots, noisy_question
 from savqa.data.categories import Categories
-from savqa.data.moment import MOMENT
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.stage import open_graphs
 from savqa.data.store import Split, Store
@@ -37,8 +36,8 @@ class Inputs:
 
     def __init__(self, store: Store, name: str, config: Config, parts: Parts, graphs: Path | None = None) -> None:
         self.store, self.name, self.config, self.parts = store, name, config, parts
-        self._graphs: Mapping[str, SceneGraph] | None
-        self.lexicon, self._graphs = open_graphs(graphs) if graphs else (store.lexicon, None)
+        self.shown: Mapping[str, SceneGraph] | None  # in place of the annotated graphs
+        self.lexicon, self.shown = open_graphs(graphs) if graphs else (store.lexicon, None)
 
     # These three come from the store as they are needed, so that a worker reads its node's own copy.
     @property
@@ -47,9 +46,9 @@ class Inputs:
 
     @property
     def graphs(self) -> Mapping[str, SceneGraph]:
-        if self._graphs is not None:
-            return self._graphs
-        return self.split.graphs if self.config.graphs_used == "true" or self.name == MOMENT else {}
+        if self.shown is not None:
+            return self.shown
+        return self.split.graphs if self.config.graphs_used == "true" else {}
 
     @property
     def regions(self) -> Mapping[str, Regions]:

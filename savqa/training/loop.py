@@ -66,8 +66,8 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
                 saved = time.monotonic()
         return stop
 
-    if not restored:
-        report({}, validate=True)  # A model that starts from a detector's labels may be best as it starts.
+    if task.starts_trained and not restored:
+        report({}, validate=True)
     names = [*(f"loss/{name}" for name in task.terms), *task.gauges]
     totals = torch.zeros(2, len(names), device=device)
     last = min(task.until or schedule.epochs, schedule.epochs) * steps_per_epoch
@@ -84,11 +84,11 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
             totals += take_step(batch, progress.step, rate)
             progress.step += 1
             epoch_ends = progress.step % steps_per_epoch == 0
-            if epoch_ends or progress.step % LOG_STEPS == 0:
+            if epoch_ends or progress.step % LOG_STEPS == 0 or progress.step == 1:
                 sums, counts = team.sum(totals)
                 means = (sums / counts.clamp(min=1)).tolist()
                 if not math.isfinite(sum(means) + nn.utils.get_total_norm(model.parameters(), foreach=True).item()):
-                    remedy = "Train anew with a lower learning_rate."
+                    remedy = "Any checkpoint is from before that. Train anew with a lower learning_rate."
                     raise InputError(f"Training diverged by step {progress.step}. {remedy}")
                 row = {"loss": sum(means[: len(task.terms)]), **dict(zip(names, means, strict=True))}
                 if report(row | {"learning_rate": rate}, validate=epoch_ends):

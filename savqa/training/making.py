@@ -16,9 +16,9 @@ from savqa.data.made_up.noise import Corrupter, sample_world, thin
 from savqa.data.made_up.questions import QuestionMaker
 from savqa.data.made_up.references import Knowledge
 from savqa.data.stage import code, stage
-from savqa.data.store import Split, Store, is_held_out
+from savqa.data.store import Store, is_held_out
 from savqa.data.table import Records, Table, write_table
-from savqa.files import digest, file_digest
+from savqa.files import digest, file_digest, read_json, write_json
 from savqa.graphs.aligned_batch import AlignedBatch
 from savqa.training.answering import Answering
 from savqa.training.dividing import divide
@@ -31,10 +31,16 @@ MAKER = [f"data/made_up/{name}.py" for name in ("knowledge", "noise", "questions
 WORDS = ["data/categories.py", "data/english.py", "training/making.py"]
 
 
-def answered(split: Split, rows: np.ndarray) -> Iterator[Answered]:
-    for q in map(split.question, rows):
-        if category := asked_for(q.text):
-            yield from ((q.image, category, answer) for answer, credit in q.answers if credit > 0.8)
+def answered(store: Store, config: Config) -> list[Answered]:
+    """What the training questions that ask for a category were answered with."""
+    split, rows = store.split("train"), divide(store, config)[0]
+
+    def build(folder: Path) -> None:
+        asked = ((q, category) for q in map(split.question, rows) if (category := asked_for(q.text)))
+        found = [(q.image, category, answer) for q, category in asked for answer, credit in q.answers if credit > 0.8]
+        write_json(folder / "answered.json", found)
+
+    return read_json(stage(store, "answered", [digest(rows.tolist()), code(*WORDS)], build) / "answered.json")
 
 
 def mine_categories(store: Store, config: Config, inherited: Path | None) -> Path:
@@ -43,7 +49,7 @@ def mine_categories(store: Store, config: Config, inherited: Path | None) -> Pat
     def build(folder: Path) -> None:
         scenes = (split.graphs[image] for image in images if image in split.graphs)
         labels = (split.words[n] for scene in scenes for n in [*scene.names[:, 0], *scene.attributes[:, 1]])
-        mined = Categories.mine(answered(split, rows), labels, store.lexicon)
+        mined = Categories.mine(answered(store, config), labels, store.lexicon)
         (mined.plus(Categories.load(inherited)) if inherited else mined).save(folder)
 
     parent = inherited and file_digest(inherited / "categories.json")
@@ -68,7 +74,7 @@ class Mixing(Answering):
         super().__init__(inputs, init)
         self.images, settings = askable_images(inputs.store, self.config), self.config.made_up
         sources = [inputs.split.graphs, *[inputs.graphs] * self.config.generated]
-        scenes = [graphs[image] for image in self.images for graphs in sources if image in graphs]
+        scenes = (graphs[image] for image in self.images for graphs in sources if image in graphs)
         knowledge = gather(scenes, inputs.categories, inputs.lexicon)
         self.per_epoch = self.config.made_up_per_epoch
         wanted = min(settings.questions, self._made_before(self.schedule.epochs))
@@ -76,7 +82,7 @@ class Mixing(Answering):
         self.corrupter = Corrupter(knowledge.near, inputs.lexicon, self.config.generator.candidates)
         column = {english.key(name): n for n, name in enumerate(inputs.categories.members)}
         self.own: dict[str, set[tuple[int, int]]] = defaultdict(set)
-        for image, category, answer in answered(inputs.split, self.training):
+        for image, category, answer in answered(inputs.store, self.config):
             cell = inputs.lexicon.index[answer], column.get(english.key(category), -1)
             if inputs.matcher.answered[cell]:
                 self.own[image].add(cell)

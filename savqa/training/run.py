@@ -1,9 +1,7 @@
 """The run folder: the only truth about a training. MLflow holds a copy."""
 
-import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -37,7 +35,6 @@ SHAPE = [  # the settings that decide the weights' shapes
     *(f"model.{key}" for key in ("blocks_per_stage", "decoder_blocks", "aligned_blocks")),
     *(f"selfgraph.{key}" for key in ("instructions", "layers", "graph_width", "encoder", "bert", "bert_layers")),
 ]
-STAGES = ("generator", "sns")
 
 
 class Run:
@@ -145,24 +142,6 @@ class Run:
     def curves(self, stage: str = "") -> list[dict[str, float]]:
         return read_rows(self.path / stage / METRICS)
 
-    def measurements(self) -> Iterator[tuple[str, float, int]]:
-        """Every number so far, as name, value and step."""
-        yield from curve_points(rows := self.curves())
-        if scores := self.scores:
-            # MLflow lines runs up by a metric's name, so the name says what the score was measured on.
-            exam, step = (
-                f"{scores['data']}/{scores['split']}/{re.sub('[,% ]+', '-', scores['graphs'])}",
-                int(rows[-1]["step"]),
-            )
-            yield f"accuracy/{exam}", scores["accuracy"], step
-            left_out = ("accuracy", "counts", "by_words", "by_question_type")
-            yield from _numbers(f"scores/{exam}", {k: v for k, v in scores.items() if k not in left_out}, step)
-        for stage in STAGES:
-            if rows := self.curves(stage):
-                yield from curve_points(rows, f"stages/{stage}/")
-                kept = read_json(self.path / stage / "scores.json")
-                yield from _numbers(f"stages/{stage}/kept", kept, int(rows[-1]["step"]))
-
     def update(self, **changes: Any) -> None:
         write_json(self.path / "run.json", self.manifest | changes, indent=1)
         self.manifest |= changes
@@ -235,21 +214,3 @@ class Run:
                     f"{self.path} was trained on {kind} {ours}, and {store.path} has {theirs or 'none'}. "
                     f"Prepare the store with {remedy} from the same source."
                 )
-
-
-def curve_points(rows: Iterable[Mapping[str, float]], prefix: str = "") -> Iterator[tuple[str, float, int]]:
-    """Also the best held-out accuracy so far, which is that of the weights that are kept."""
-    best = 0.0
-    for row in rows:
-        step = int(row["step"])
-        if "held_out/accuracy" in row:  # first, as MLflow's compare view opens on a run's first metric
-            yield f"{prefix}accuracy/held_out", (best := max(best, row["held_out/accuracy"])), step
-        yield from ((prefix + name, value, step) for name, value in row.items() if name != "step")
-
-
-def _numbers(prefix: str, tree: dict[str, Any], step: int) -> Iterator[tuple[str, float, int]]:
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            yield from _numbers(f"{prefix}/{name}", value, step)
-        elif type(value) in (int, float):
-            yield f"{prefix}/{name}", value, step

@@ -2,18 +2,16 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from savqa.config import Config
-from savqa.data import oracle
-from savqa.data.augment import lots, noisy_graph
-from savqa.data.scene import Regions, SceneGraph
+from savqa.data import altered, oracle
+from savqa.data.scene import Regions
 from savqa.data.stage import code, open_graphs, stage, write_graphs
 from savqa.data.store import Store, share
 from savqa.data.table import Records
@@ -25,9 +23,9 @@ from savqa.training.generating import Generating, annotated_images
 from savqa.training.labellers import identity, labeller, weigher
 from savqa.training.labelling import Labels
 from savqa.training.loop import Fit, measure
-from savqa.training.progress import fit_here
 from savqa.training.selecting import Selecting
 from savqa.training.task import Task
+from savqa.training.watching import fit_here
 
 log = logging.getLogger(__name__)
 SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
@@ -105,12 +103,13 @@ class Stages:
         """The graphs that the model in `run` is shown of a split, or None where those are the annotated ones."""
         config, generator = self.config, run / "generator"
         if not config.generated:
-            return self._misnamed(split) if config.graphs_used == "true" and config.wrong_names else None
+            wrong = config.graphs_used == "true" and config.wrong_names
+            return altered.misnamed(self.store, split, config) if wrong else None
         graphs = self.training_graphs(generator if borrowed else None) if training else self.graphs(split, generator)
         if config.graphs == "leaked":
-            graphs = self._mixed(graphs, oracle.leaked, split)
+            graphs = altered.mixed(self.store, split, config, graphs, oracle.leaked)
         graphs = self.weigh(graphs, generator, run / "sns")
-        return self._mixed(graphs, oracle.named, split) if config.graphs == "named" else graphs
+        return altered.mixed(self.store, split, config, graphs, oracle.named) if config.graphs == "named" else graphs
 
     def weigh(self, graphs: Path, generator: Path, sns: Path) -> Path:
         """`graphs` with the weights of `model.supernode` in place of the generator's confidences."""
@@ -123,40 +122,6 @@ class Stages:
 
         source = file_digest(sns / checkpoint.WEIGHTS) if mode == "sns" else mode
         return stage(self.store, "weighed", [graphs.name, source, code(*SHARED_CODE, *CODE["sns"])], build)
-
-    def noisy(self, split: str, graphs: Path | None) -> Path:
-        """Image noise where there are neither photos nor regions to put it on."""
-
-        def build(folder: Path) -> None:
-            scenes = open_graphs(graphs)[1] if graphs else self.store.split(split).graphs
-            write_graphs(
-                folder, self.store.lexicon, ((image, noisy_graph(scenes[image], lots(image))) for image in scenes)
-            )
-
-        return stage(self.store, "noisy", [split, graphs and graphs.name, code("data/augment.py")], build)
-
-    def _misnamed(self, split: str) -> Path:
-        config, true = self.config, self.store.split(split).graphs
-
-        def build(folder: Path) -> None:
-            names = np.unique(true.table.columns["names"].values) if true else np.zeros(0, np.int32)
-            scenes = (
-                oracle.misnamed(true[image], config.wrong_names, names, lots(image, config.seed)) for image in true
-            )
-            write_graphs(folder, self.store.lexicon, zip(true, scenes, strict=True))
-
-        return stage(self.store, "misnamed", [split, config.wrong_names, config.seed, code("data/oracle.py")], build)
-
-    def _mixed(self, graphs: Path, mix: Callable[[SceneGraph, SceneGraph], SceneGraph], split: str) -> Path:
-        spoilt = self._misnamed(split) if self.config.graphs == "named" and self.config.wrong_names else None
-
-        def build(folder: Path) -> None:
-            lexicon, scenes = open_graphs(graphs)
-            true = open_graphs(spoilt)[1] if spoilt else self.store.split(split).graphs
-            mixed = (mix(scenes[image], true[image]) if image in true else scenes[image] for image in scenes)
-            write_graphs(folder, lexicon, zip(scenes, mixed, strict=True))
-
-        return stage(self.store, mix.__name__, [graphs.name, spoilt and spoilt.name, code("data/oracle.py")], build)
 
     def _label(self, work: Mapping[Path, Sequence[str]]) -> Path:
         """Each generator's graphs for its images. The generators share one list of labels."""

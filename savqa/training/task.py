@@ -24,6 +24,7 @@ class Task(ABC):
     training: np.ndarray
     held_out: np.ndarray
     headline = "accuracy"  # the held-out score that progress lines show
+    starts_trained = False  # Such a model may be best as it starts, so it is scored before its first step.
     until: int | None = None  # the epoch after which to pause; a search goes on from there or not
 
     @abstractmethod

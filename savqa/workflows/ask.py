@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from savqa.data import entries, gqa, text
 from savqa.data.limits import MAX_CHARACTERS
-from savqa.data.moment import IMAGE, MOMENT, Moment, OneQuestion
+from savqa.data.moment import IMAGE, Moment, OneQuestion
 from savqa.data.photos import open_photo
 from savqa.data.regions.detecting import Detected
 from savqa.data.regions.detector import Detector
@@ -127,8 +127,10 @@ class Asker:
         words[""]  # never empty
         if regions:
             regions = regions.renumbered(words)
-        store = Moment(self._lexicon(words.words), self.width, OneQuestion(question, ids, heads, scene), regions, photo)
-        return self.run.inputs(store, MOMENT, self.run.config, self.parts, None)
+        store = Moment(self._lexicon(words.words), self.width, OneQuestion(question, ids, heads), regions, photo)
+        inputs = self.run.inputs(store, "", self.run.config, self.parts, None)
+        inputs.shown = {IMAGE: scene}
+        return inputs
 
     def _lexicon(self, words: list[str]) -> Lexicon:
         if new := [word for word in dict.fromkeys(words) if word not in self.known.index]:

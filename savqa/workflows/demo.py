@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from savqa.data.store import Store
-from savqa.files import PathLike
+from savqa.files import PathLike, exclusive
 from savqa.hardware import choose_device, processors
 from savqa.presets import sibling
 from savqa.workflows.lab import made_up_store
@@ -26,6 +26,7 @@ def demo(
     out, preset = Path(out).resolve(), preset or ("paper-small" if store else "demo")
     sibling(preset, "savqa")
     workers = min(2, processors(choose_device(device))) if workers is None else workers
-    if not store:
-        log.info("Drawing made-up scenes in %s", out)
-    return narrate(notebooks(STORY), Store(store) if store else made_up_store(out), out, preset, workers, device)
+    with exclusive(out, "writing a report into"):
+        if not store:
+            log.info("Drawing made-up scenes in %s", out)
+        return narrate(notebooks(STORY), Store(store) if store else made_up_store(out), out, preset, workers, device)

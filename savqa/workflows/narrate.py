@@ -14,7 +14,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.errors import FOR_THE_USER
 from savqa.results.report import write_report
 
 log = logging.getLogger(__name__)
@@ -59,9 +59,11 @@ def execute(source: Path, target: Path, **parameters: Any) -> Path:
         # The kernel would log the interrupt that shuts it down as an error.
         kernel = {"kernel_manager_class": Kernels, "extra_arguments": ["--log-level=CRITICAL"]}
         try:
-            papermill.execute_notebook(source, target, parameters, progress_bar=False, stderr_file=sys.stderr, **kernel)
+            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (source, target))  # It formats them.
+            papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr, **kernel)
         except papermill.PapermillExecutionError as error:
-            if error.ename == InputError.__name__:
-                raise InputError(error.evalue) from None
+            for kind in FOR_THE_USER:
+                if error.ename == kind.__name__:
+                    raise kind(error.evalue) from None
             raise
     return target

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from savqa.config import Config, Stream
+from savqa.data import altered
 from savqa.data.datasets import find_dataset
 from savqa.data.store import Split, Store
 from savqa.data.views import TEST_TURN, best_augmentation, view
@@ -76,7 +77,7 @@ class Answerer:
         seen = view(store, name, image, TEST_TURN, 0, device) if image in ("photos", "regions") else None
         stages = Stages(store, config, self.device, seen)
         shown = stages.shown(name, run.path)
-        shown = stages.noisy(name, shown) if image and config.graphs_used == "true" else shown
+        shown = altered.noisy(store, name, shown) if image and config.graphs_used == "true" else shown
         self.inputs = run.inputs(store, name, config, Parts.of(parts), shown)
         self.inputs.view, self.inputs.noisy_questions = seen, noise in ("question", "both")
         self.inputs.on_gpu = self.device.type == "cuda"

@@ -1,5 +1,6 @@
 """Official files to a store."""
 
+import functools
 import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -127,7 +128,7 @@ def _detecting(
     address: str | None,
     device: str,
 ) -> Iterator[Source]:
-    from savqa.data.regions.detecting import Detected
+    from savqa.data.regions.detecting import Detected, detect_with
     from savqa.data.regions.detector import Detector
 
     log.info("Finding regions with the detector %s. --detector none does without.", name)
@@ -135,9 +136,11 @@ def _detecting(
         on_ray, spread = workers > 1 or address, None
         detector = Detector(name, "cpu" if on_ray else device)  # Before any worker, so that it is fetched once.
         if on_ray:
-            from ray_jobs.detect import detect_on_ray
+            from ray_jobs.spread import spread_on_ray
 
-            spread = stack.enter_context(detect_on_ray(name, workers, device, address))
+            spread = functools.partial(
+                stack.enter_context(spread_on_ray(workers, device, address)), functools.partial(detect_with, name)
+            )
         yield Detected(detector, vocabulary, photos, scratch, spread)
 
 

@@ -22,12 +22,13 @@ from savqa.progress import quiet
 from savqa.results.comparison import Scored
 from savqa.training.checkpoint import read_progress
 from savqa.training.dividing import divide, left_out
+from savqa.training.mirroring import mirror
 from savqa.training.provenance import source_digest
 from savqa.training.run import Run
 from savqa.training.selecting import naming_marks
 from savqa.training.settling import settle
 from savqa.workflows.predict import Answerer, open_store
-from savqa.workflows.train import mirror, train
+from savqa.workflows.train import train
 
 log = logging.getLogger(__name__)
 Job = tuple[Path, Config]

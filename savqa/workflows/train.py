@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
-from savqa import tracking
 from savqa.config import Config
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
@@ -15,13 +14,14 @@ from savqa.files import PathLike, exclusive, write_json
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.presets import load_config
-from savqa.results import curves, scores
+from savqa.results import bars, curves, scores
 from savqa.training.assembling import assemble, plan
 from savqa.training.loop import Fit
-from savqa.training.progress import fit_here
+from savqa.training.mirroring import mirror
 from savqa.training.provenance import provenance
 from savqa.training.run import Run
 from savqa.training.settling import settle
+from savqa.training.watching import fit_here
 from savqa.workflows.predict import Answerer, open_finished, open_store
 
 log = logging.getLogger(__name__)
@@ -121,19 +121,6 @@ def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
     else:
         write_json(run.path / "marks.json", dataclasses.asdict(answerer.marks()))
         write_json(run.path / "scores.json", result, indent=1)
-        curves.accuracy_by_type(result).savefig(run.path / "figures" / "accuracy.png")
+        bars.accuracy_by_type(result).savefig(run.path / "figures" / "accuracy.png")
         log.info("%s", scores.headline(result))
     run.update(finished=True)
-
-
-def mirror(run: Run, on: bool = True) -> tracking.Mirror:
-    params, manifest = run.config.flat(), run.manifest
-    # MLflow's parameters cannot change, and a resumed run's epochs can.
-    tags = {"train.epochs": params.pop("train.epochs"), **manifest["provenance"][-1]}
-    tags |= {"attempts": len(manifest["provenance"]), "model": run.model}
-    params |= {f"store.{key}": value for key, value in manifest["store"].items()}
-    params |= {
-        f"{kind}.{key}": value for kind in ("init", "generator") for key, value in (manifest[kind] or {}).items()
-    }
-    params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
-    return tracking.Mirror(run.path, manifest["id"], params, tags, run.measurements, on=on)

@@ -25,7 +25,8 @@ from savqa.training.checkpoint import METRICS, read_progress
 from savqa.training.dividing import divide, left_out
 from savqa.training.generating import annotated_images
 from savqa.training.loop import Fit
-from savqa.training.run import Run, curve_points
+from savqa.training.mirroring import curve_points
+from savqa.training.run import Run
 from savqa.training.search import Search, Trial
 from savqa.training.settling import settle
 from savqa.training.stages import Stages
@@ -134,6 +135,7 @@ class _Watcher:
 
     def __init__(self, search: Search, total: int, stack: ExitStack, track: bool) -> None:
         self.search, self.total, self.stack, self.track = search, total, stack, track
+        self.earlier = len(search.trials)
         self.running: dict[int, tracking.Mirror] = {}
         about = search.manifest
         params = {f"space.{key}": values for key, values in about["space"].items()} | {"target": about["target"]}
@@ -154,8 +156,7 @@ class _Watcher:
         return self.stack.enter_context(tracking.Mirror(folder, key, params, {}, measurements, self.parent, self.track))
 
     def suggested(self, number: int, values: dict[str, Any]) -> None:
-        earlier = self.search.trials
-        trial = earlier[number] if number < len(earlier) else Trial(number, values)
+        trial = self.search.trial(number) if number < self.earlier else Trial(number, values)
         if trial.error or not trial.ended:  # What failed may have failed by accident.
             self.search.save(dataclasses.replace(trial, ended=False, error=None))
             self.running[number] = self.mirror(trial)

@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
 from savqa.data.photos import open_photo
 from savqa.data.regions.colors import COLORS
@@ -15,19 +18,21 @@ from savqa.data.scene import Regions
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
 from savqa.files import digest, replacing
+from savqa.progress import progress
 
 log = logging.getLogger(__name__)
-Job = Sequence[tuple[Path, Path]]  # photos, and where the result of each goes
-Spread = Callable[[Sequence[Job]], Iterable[list[str]]]  # does the jobs, and yields each one's complaints in order
+Job = Sequence[tuple[str, Path, Path]]  # images, their photos, and where the result of each goes
+Spread = Callable[[Sequence[Job]], Iterable[list[str]]]  # does the jobs in any order, and yields each one's complaints
+Disturb = Callable[[str, Image], Image]
 BATCH = 16
 
 
-def detect(detector: Detector, job: Job) -> list[str]:
+def detect(detector: Detector, job: Job, disturb: Disturb = lambda _, photo: photo) -> list[str]:
     """Does a job, and returns a message for each photo that cannot be read."""
     opened, complaints = {}, []
-    for path, result in job:
+    for image, path, result in job:
         try:
-            opened[result] = open_photo(path)
+            opened[result] = disturb(image, open_photo(path))
         except InputError as error:
             complaints.append(str(error))
     # One photo fills a CPU, and alone it gets the very regions that `ask` would give it.
@@ -37,6 +42,14 @@ def detect(detector: Detector, job: Job) -> list[str]:
             with replacing(result) as partial, partial.open("wb") as file:
                 np.savez(file, allow_pickle=False, **found)
     return complaints
+
+
+def detect_with(name: str, job: Job, device: str) -> list[str]:
+    """For a worker, which loads its detector once."""
+    return detect(_loaded(name, device), job)
+
+
+_loaded = lru_cache(1)(Detector)
 
 
 class Detected(Source):
@@ -60,21 +73,20 @@ class Detected(Source):
     def read(self, images: Container[str]) -> Iterator[tuple[str, Regions]]:
         self.scratch.mkdir(exist_ok=True)
         work = [(image, path, self._result(path)) for image, path in self.photos.items() if image in images]
-        batches, unreadable = [work[n : n + BATCH] for n in range(0, len(work), BATCH)], 0
-        jobs = [[(path, result) for _, path, result in batch if not result.exists()] for batch in batches]
-        if done := len(work) - sum(map(len, jobs)):
+        todo, unreadable = [row for row in work if not row[2].exists()], 0
+        if done := len(work) - len(todo):
             log.info("Going on after the %s photos that are done.", f"{done:,}")
+        jobs = [todo[n : n + BATCH] for n in range(0, len(todo), BATCH)]
         results = self.spread(jobs) if self.spread else (detect(self.detector, job) for job in jobs)
-        for batch, complaints in zip(batches, results, strict=True):
-            unreadable += len(complaints)
-            for complaint in complaints:
-                log.warning("%s", complaint)
-            for image, _, result in batch:
-                if result.exists():
-                    with np.load(result) as found:
-                        yield image, self.of(dict(found))
+        for complaint in chain.from_iterable(progress(results, f"Batches of {BATCH} photos", len(jobs))):
+            log.warning("%s", complaint)
+            unreadable += 1
         if unreadable:
             log.warning("%s of the %s photos cannot be read, and have no regions.", f"{unreadable:,}", f"{len(work):,}")
+        for image, _, result in work:
+            if result.exists():
+                with np.load(result) as found:
+                    yield image, self.of(dict(found))
 
     def _result(self, photo: Path) -> Path:
         state = [photo.stat().st_size, photo.stat().st_mtime_ns] if photo.exists() else None
