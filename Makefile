@@ -2,7 +2,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 ENV := $(CURDIR)/.env
 BIN := .env/bin
 
-.PHONY: demo test lint env
+.PHONY: demo test lint notebooks env
 
 demo: env
 	$(BIN)/savqa demo
@@ -15,6 +15,9 @@ lint: env
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+notebooks: env
+	$(BIN)/python scripts/refresh_notebooks.py
 
 env: .env/.installed
 

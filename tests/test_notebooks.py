@@ -1,7 +1,12 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
+from pathlib import Path
+from zipfile import ZipFile
 
 import papermill
 import pytest
@@ -16,22 +21,43 @@ from savqa.workflows.narrate import execute, notebooks
 from savqa.workflows.papers import Papers
 from savqa.workflows.study import Study
 
+ROOT = Path(__file__).parent.parent
 
-def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(store, tmp_path):
-    out = tmp_path / "out"
-    command = [
-        sys.executable,
-        "-m",
-        "savqa",
-        "reproduce",
-        store.path,
-        "--out",
-        out,
-        "--size",
-        "tiny",
-        "--device",
-        "cpu",
-    ]
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    for name in ("savqa", "ray_jobs", "notebooks"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "."], cwd=folder, check=True
+    )
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    """The command of an environment outside the checkout, which has the wheel and borrows only its dependencies."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
+    python = folder / "bin" / "python"
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel], check=True)
+    # Only the folder joins the path, and not what its own .pth files add: the checkout stays out.
+    (next(folder.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "bin" / "savqa"
+
+
+def test_the_wheel_holds_every_source_file(wheel):
+    sources = (path for name in ("savqa", "ray_jobs") for path in (ROOT / name).rglob("*.*") if path.suffix != ".pyc")
+    assert {path.relative_to(ROOT).as_posix() for path in sources} <= set(ZipFile(wheel).namelist())
+
+
+def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(installed, store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = tmp_path / "my {tables} é"
+    command = [installed, "reproduce", store.path, "--out", out, "--size", "tiny", "--device", "cpu"]
     with subprocess.Popen([*command, "--only", "table2", "--workers", "1"], stderr=subprocess.PIPE, text=True) as first:
         assert "9 of 9 trainings are to do. Estimate: " in first.stderr.readline()
         assert any(line.startswith("[2/9]") for line in first.stderr)
@@ -39,11 +65,13 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(stor
     done = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/scores.json")}
     assert len(done) == 2
 
-    report = savqa.reproduce(store, out, size="tiny", device="cpu").read_text()
+    subprocess.run(command, check=True)
+    report = (out / "report.html").read_text()
     assert done == {path: path.stat().st_mtime_ns for path in done}
     executed = sorted((out / "notebooks").iterdir())
     assert [path.name for path in executed] == [path.name for path in notebooks()]
     for path in executed:
+        assert str(installed.parent.parent) in json.loads(path.read_text())["metadata"]["papermill"]["input_path"]
         assert "image/png" in json.loads(path.read_text())["cells"][-1]["outputs"][-1]["data"]
     assert report.count("<section") == len(executed) == 13
     assert "made up" in report and 'src="http' not in report
@@ -96,6 +124,13 @@ def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
 @pytest.mark.parametrize("notebook", notebooks(), ids=lambda path: path.stem)
 def test_the_notebooks_take_the_same_parameters(notebook):
     assert list(papermill.inspect_notebook(notebook)) == ["store", "out", "preset", "workers", "device"]
+
+
+@pytest.mark.parametrize("notebook", notebooks("*"), ids=lambda path: path.stem)
+def test_a_notebook_can_be_read_without_running_it(notebook):
+    text = notebook.read_text()
+    assert "image/png" in json.loads(text)["cells"][-1]["outputs"][-1]["data"]
+    assert len(text) < 500_000 and not re.search(r"""[ "'](/tmp|/home|/Users|/root)/""", text)
 
 
 def test_a_misspelt_parameter_is_an_error(store, tmp_path):

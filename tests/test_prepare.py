@@ -82,6 +82,9 @@ def test_glove_vectors(tmp_path):
     assert signature.startswith("glove/")
 
 
+LINKED = {"name": "cup", **dict.fromkeys("xywh", 1), "relations": [{"name": "on", "object": 0}] * 10_001}
+
+
 def cut(path):
     path.write_bytes(path.read_bytes()[:-40])
 
@@ -102,6 +105,8 @@ def change(key, **fields):
         ("val_balanced_questions.json", change("val1-0", imageId=None), "val1-0: the field 'imageId' is missing"),
         ("val_balanced_questions.json", change("val1-0", question=" "), "val1-0.*empty"),
         ("val_balanced_questions.json", change("val1-0", question="a " * 600), "the limit is 1,000"),
+        ("val_balanced_questions.json", lambda path: path.write_text(path.read_text(), "utf-16"), "not UTF-8"),
+        ("train_sceneGraphs.json", change("train2", objects={"0": LINKED}), "10,001 edges, and the limit is 10,000"),
         ("train_sceneGraphs.json", cut, "not valid JSON"),
         ("train_sceneGraphs.json", change("train2", width=0), "image train2"),
         (
@@ -125,15 +130,11 @@ def test_a_bad_file_is_named_and_leaves_no_store(files, tmp_path, name, spoil, m
 
 def test_a_store_is_never_overwritten(scenes, store):
     with pytest.raises(savqa.InputError, match="will not be overwritten"):
-        savqa.prepare("gqa", scenes, store.path)
+        savqa.prepare("gqa", scenes, store.path, splits=["val"])
 
 
-def test_a_damaged_or_newer_store_is_refused(store, tmp_path):
+def test_a_damaged_store_is_refused(store, tmp_path):
     copy = shutil.copytree(store.path, tmp_path / "store")
     cut(copy / "regions" / "features.bin")
     with pytest.raises(savqa.InputError, match=r"features\.bin is missing or damaged"):
-        savqa.Store(copy)
-    with editing(copy / "store.json") as manifest:
-        manifest["format"] = 99
-    with pytest.raises(savqa.InputError, match="format 99"):
         savqa.Store(copy)

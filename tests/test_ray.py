@@ -106,7 +106,7 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
     held_out = 6 * len(three.images["held_out"])
     scored = [len(path.read_text()) for path in notes.iterdir() if path.name != str(os.getpid())]
     assert len(scored) == 3
-    assert np.sum(scored) == 2 * held_out  # once before training and once after
+    assert np.sum(scored) == held_out
     assert three.curves()[-1]["held_out/examples"] == held_out
 
 

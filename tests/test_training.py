@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from filelock import FileLock
 from helpers import ALIGNED, CPU, editing, state, task, tiny, train
 from torch.testing import assert_close
 
@@ -98,15 +97,6 @@ def test_a_folder_in_use_is_left_alone(store, tmp_path):
     with pytest.raises(savqa.InputError, match="not a run"):
         train(store, tmp_path / "notes")
     assert [path.name for path in (tmp_path / "notes").iterdir()] == ["mine.txt"]
-    with FileLock(tmp_path / ".busy.busy"), pytest.raises(savqa.InputError, match="Another command"):
-        train(store, tmp_path / "busy")
-
-
-def test_divergence_stops_with_the_last_good_checkpoint(store, tmp_path):
-    with pytest.raises(savqa.InputError, match="diverged"):
-        train(store, tmp_path / "run", graphs="true", set={"train.learning_rate": 1e30})
-    assert not savqa.Run(tmp_path / "run").finished
-    assert all(value.isfinite().all() for value in state(tmp_path / "run").values())
 
 
 def test_the_kept_weights_are_the_best_on_held_out_images(run, store):

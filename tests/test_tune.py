@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -41,7 +42,10 @@ def test_a_killed_search_goes_on_and_survives_failing_trials(store, tmp_path):
             assert first.poll() is None
             time.sleep(0.1)
         family = psutil.Process(first.pid).children(recursive=True)
+        [home] = (p.environ()["HOME"] for p in family if p.name() == "raylet")
         os.kill(first.pid, signal.SIGKILL)
+    assert not [p for p in psutil.wait_procs(family, timeout=15)[1] if p.status() != psutil.STATUS_ZOMBIE]
+    assert not Path(home).exists()
     before = savqa.Search(out).trials
     assert not (len(before) == 6 and all(trial.ended for trial in before))
     done = {
@@ -73,8 +77,6 @@ def test_a_killed_search_goes_on_and_survives_failing_trials(store, tmp_path):
     )
     with pytest.raises(savqa.InputError, match="another config and space"):
         savqa.tune(store, out, **QUICK)
-    # Two of the killed Ray's agents spend a minute trying to report its death.
-    assert not [p for p in psutil.wait_procs(family, timeout=90)[1] if p.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.fixture(scope="module")

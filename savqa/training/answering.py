@@ -1,6 +1,7 @@
 """Training a model to answer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,16 @@ class Answering(Task):
     def show(self, examples: np.ndarray, static: bool = False) -> tuple[Any, Tensor]:
         batch = self.inputs.static_batch(examples) if static else self.inputs.batch(examples)
         return batch, self.credit([self.inputs.split.answers_to(row) for row in examples], batch.extra)
+
+    def image(self, example: int) -> str:
+        return self.inputs.image(example)
+
+    def sizes(self, examples: np.ndarray) -> np.ndarray:
+        return np.array([self._objects.get(self.image(example), 0) for example in examples])
+
+    @cached_property
+    def _objects(self) -> dict[str, int]:
+        return {image: len(scene.boxes) for image, scene in self.inputs.graphs.items()}
 
     def losses(self, model: Any, batch: Any) -> dict[str, Loss]:
         return answer_losses(model(batch[0]), batch[1], self.config.model.label_smoothing)

@@ -71,9 +71,8 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
     names = [*(f"loss/{name}" for name in task.terms), *task.gauges]
     totals = torch.zeros(2, len(names), device=device)
     last = min(task.until or schedule.epochs, schedule.epochs) * steps_per_epoch
-    jobs = zip(
-        (examples[team.rank :: team.size] for examples in batches(task, progress.step, last)), count(progress.step)
-    )
+    mine = (team.share(examples, task.sizes) for examples in batches(task, progress.step, last))
+    jobs = zip(mine, count(progress.step))
 
     def load(job: tuple[np.ndarray, int]) -> Any:
         return task.load(*job) if len(job[0]) else None

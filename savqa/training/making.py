@@ -104,6 +104,11 @@ class Mixing(Answering):
     def _made_before(self, epoch: int) -> int:
         return epoch * self.per_epoch + min(epoch, self.config.made_up.pretraining) * len(self.training)
 
+    def image(self, example: int) -> str:
+        if self.made and (row := example - len(self.inputs.split)) >= 0:
+            return self.images[self.made.columns["image"].values[row]]
+        return super().image(example)
+
     def load(self, examples: np.ndarray, step: int) -> tuple[AlignedBatch, Tensor]:
         inputs, split, aligned, answers = self.inputs, self.inputs.split, [], []
         settings = self.config.made_up
@@ -111,12 +116,12 @@ class Mixing(Answering):
             rng = np.random.default_rng([self.config.seed, step, row])
             if self.made and row >= len(split):
                 made = {name: column[row - len(split)] for name, column in self.made.columns.items()}
-                words, image = made["tokens"], self.images[made["image"][0]]
+                words = made["tokens"]
                 answers.append([(inputs.lexicon.words[made["answer"][0]], 1.0)])
             else:
-                words, image = inputs.tokens(row), inputs.image(row)
+                words = inputs.tokens(row)
                 answers.append(split.answers_to(row))
-            scene = inputs.scene(image)
+            scene = inputs.scene(image := self.image(row))
             if self.config.graphs == "true":
                 scene = thin(scene, settings.edge_dropout * (row >= len(split)), rng)
                 scene = self.corrupter(scene, rng) if rng.random() < settings.noise else scene

@@ -44,6 +44,10 @@ class Task(ABC):
     @abstractmethod
     def tally(self, model: Any, batch: Any) -> Tally: ...
 
+    def sizes(self, examples: np.ndarray) -> np.ndarray:
+        """Numbers that are larger for the examples that take longer."""
+        return np.zeros(len(examples))
+
     def place(self, device: torch.device, workers: int) -> bool:
         """Tells the task where it runs. Returns whether its batches then have few enough shapes to replay steps."""
         return False

@@ -1,8 +1,9 @@
 """What the workers of one training do together. Without a process group, a team is one process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
@@ -11,6 +12,14 @@ from torch import Tensor, nn
 class Team:
     def __init__(self, distributed: bool = False) -> None:
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
+
+    def share(self, examples: np.ndarray, sizes: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """This worker's part of a batch. Dealt by size, there and back, so that none waits long for another."""
+        if self.size == 1:
+            return examples
+        turn = np.arange(len(examples)) % (2 * self.size)
+        largest_first = examples[np.argsort(-sizes(examples), kind="stable")]
+        return largest_first[np.minimum(turn, 2 * self.size - 1 - turn) == self.rank]
 
     def sum(self, values: Tensor) -> Tensor:
         if self.size > 1:
