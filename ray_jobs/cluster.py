@@ -14,6 +14,7 @@ from pathlib import Path
 import ray
 from ray._private import ray_constants
 
+from ray_jobs import sweeper
 from savqa.errors import InputError
 
 MOST_CPUS = 16  # a worker
@@ -23,6 +24,7 @@ PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node is 127.0.0.1, and never asks the network for its address
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "token",
+    "SPT_NOENV": "1",  # or a process that renames itself wipes the environment by which the sweeper knows it
     "GLOO_SOCKET_IFNAME": LOOPBACK,
     "NCCL_SOCKET_IFNAME": LOOPBACK,
 }
@@ -59,8 +61,8 @@ def private() -> Iterator[str]:
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
         ray_constants.ENABLE_RAY_CLUSTER = False
         # Not under TMPDIR, which can be too long for the sockets that Ray puts there.
-        folder, sweeper = tempfile.mkdtemp(prefix="savqa", dir="/tmp"), Path(__file__).with_name("sweeper.py")
-        command = [sys.executable, "-P", str(sweeper), folder]
+        folder = tempfile.mkdtemp(prefix="savqa", dir="/tmp")
+        command = [sys.executable, "-P", sweeper.__file__, folder]
         stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
         yield folder
 
@@ -68,7 +70,7 @@ def private() -> Iterator[str]:
 def unprobing(folder: str) -> AbstractContextManager[None]:
     """A Ray that starts here leaves the clouds' metadata addresses alone, since this file is in its home."""
     Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-    return environment({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()})
+    return environment({"HOME": folder, sweeper.MARK: folder, "PYTHONUSERBASE": site.getuserbase()})
 
 
 def _start(stack: ExitStack, cpus: int | None) -> None:

@@ -9,10 +9,12 @@ from contextlib import suppress
 
 import psutil
 
+MARK = "SAVQA_PRIVATE_RAY"
+
 
 def sweep(folder: str) -> None:
-    """That Ray's processes, and no others, were started with `folder` as their home."""
-    while left := [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("HOME") == folder]:
+    """That Ray's processes, and no others, were started with `folder` as this variable."""
+    while left := [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(MARK) == folder]:
         for process in left:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

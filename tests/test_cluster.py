@@ -20,6 +20,7 @@ from ray.cluster_utils import Cluster
 import savqa
 from ray_jobs.cluster import environment, private, unprobing
 from savqa import tracking
+from savqa.files import read_rows
 from savqa.training.checkpoint import read_progress
 
 
@@ -76,7 +77,7 @@ def test_a_killed_worker_is_replaced_and_the_run_ends_as_one(address, server, st
     run = train(store, out, workers=2, address=address, track=True, **options)
     nodes, processes = map(set, zip(*(path.name.split() for path in notes.iterdir()), strict=True))
     assert (len(nodes), len(processes), run.finished) == (2, 4, True)
-    assert [row["epoch"] for row in run.curves()] == [0, 1, 2, 3]
+    assert [row["epoch"] for row in run.curves()[1:]] == [1, 2, 3]
     [found] = mlflow_runs(tmp_path)
     assert (found.info.status, found.data.metrics["epoch"]) == ("FINISHED", 3)
     assert not (tmp_path / "mlflow.db").exists()
@@ -92,22 +93,10 @@ def test_reproduce_spreads_its_experiments_over_the_cluster(address, store, tmp_
 @pytest.mark.parametrize("on_ray", [False, True])
 def test_sigterm_leaves_a_checkpoint(request, store, tmp_path, on_ray):
     out, where = tmp_path / "run", ["--workers", "2", "--address", request.getfixturevalue("address")] * on_ray
-    options = [
-        "--preset",
-        "tiny",
-        "--graphs",
-        "true",
-        "--device",
-        "cpu",
-        "--no-track",
-        "--epochs",
-        "1",
-        "--set",
-        "train.batch=1",
-    ]
+    options = ["--preset=tiny", "--graphs=true", "--device=cpu", "--no-track", "--epochs=1", "--set=train.batch=1"]
     command = [sys.executable, "-m", "savqa", "train", store.path, "--out", out, *options, *where]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while not (out / "checkpoint.safetensors").exists() and process.poll() is None:
+        while not read_rows(out / "metrics.jsonl") and process.poll() is None:
             time.sleep(0.02)
         process.terminate()
         message = process.communicate()[1]

@@ -53,12 +53,14 @@ def test_interruptions_end_in_one_mlflow_run_and_the_same_weights(store, tmp_pat
     def migrating():
         return any(path.stat().st_size > 60_000 for path in out.parent.glob("**/mlflow.db"))
 
-    interrupt(training, migrating, signal.SIGKILL)
-    step = checkpoint.read_progress(out).step
-    interrupt(training, lambda: checkpoint.read_progress(out).step > step, signal.SIGINT)
+    # Another run, which may have finished by then, is killed while MLflow sets up their database.
+    interrupt(command("train", store.path, "--out", out.with_name("first"), *QUICK), migrating, signal.SIGKILL)
+    for how in (signal.SIGKILL, signal.SIGINT):
+        step = checkpoint.read_progress(out).step
+        interrupt(training, lambda step=step: checkpoint.read_progress(out).step > step, how)
     subprocess.run(training, check=True)
     assert_close(state(out), state(train(store, tmp_path / "whole", graphs="true", epochs=8).path), rtol=0, atol=0)
-    assert [found.info.status for found in mlflow_runs(out.parent)] == ["FINISHED"]
+    assert [found.info.status for found in mlflow_runs(out.parent) if found.info.run_name == "run"] == ["FINISHED"]
 
 
 def test_a_full_disk_stops_with_a_message_and_keeps_the_checkpoint(store, tmp_path):

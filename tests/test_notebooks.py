@@ -117,8 +117,12 @@ def test_table_f2_takes_the_choices_that_lie_beside_the_questions(files, tmp_pat
 
 
 def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
-    monkeypatch.setattr("savqa.workflows.demo.STORY", "01-*")
-    assert savqa.demo(tmp_path, store=store.path, preset="tiny", device="cpu").read_text().count("<section") == 1
+    def sections(story, preset):
+        monkeypatch.setattr("savqa.workflows.demo.STORY", story)
+        return savqa.demo(tmp_path, store=store.path, preset=preset, device="cpu").read_text().count("<section")
+
+    # It keeps what an earlier command executed, unless that was at another size.
+    assert (sections("01-*", "tiny"), sections("04-*", "tiny"), sections("01-*", "demo")) == (1, 2, 1)
 
 
 @pytest.mark.parametrize("notebook", notebooks(), ids=lambda path: path.stem)

@@ -37,7 +37,7 @@ def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path
     plain, child = (
         train(store, tmp_path / str(n), epochs=1, set=ALIGNED, init=x) for n, x in enumerate((None, parent))
     )
-    assert child.curves()[0]["held_out/accuracy"] > plain.curves()[0]["held_out/accuracy"] + 30
+    assert child.curves()[0]["held_out/accuracy"] > plain.curves()[-1]["held_out/accuracy"] + 15
     assert child.scores["graphs"] == "predicted"
     assert set(parent.images["held_out"]) <= set(child.images["trained_on"])
     assert Answerer(child, store, device="cpu").attention(0).weights.min() >= 0

@@ -22,20 +22,8 @@ QUICK = {"preset": "tiny", "graphs": "true", "device": "cpu", "set": {"model.str
 def test_a_killed_search_goes_on_and_survives_failing_trials(store, tmp_path):
     out, space = tmp_path / "search", tmp_path / "space.json"
     space.write_text(json.dumps({"model.heads": [2, 3], "train.learning_rate": {"log": [1e-4, 1e-2]}}))
-    options = [
-        "--preset",
-        "tiny",
-        "--graphs",
-        "true",
-        "--device",
-        "cpu",
-        "--epochs",
-        "4",
-        "--trials",
-        "6",
-        "--set",
-        "model.streams=semantic",
-    ]
+    options = ["--preset=tiny", "--graphs=true", "--device=cpu", "--epochs=4", "--trials=6"]
+    options += ["--set", "model.streams=semantic"]
     command = [sys.executable, "-m", "savqa", "tune", store.path, "--out", out, "--space", space, *options]
     with subprocess.Popen(command) as first:
         while not (out.exists() and any(trial.ended and trial.scores for trial in savqa.Search(out).trials)):

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from savqa.errors import InputError
@@ -17,7 +18,7 @@ def stream_object(path: PathLike, layout: str) -> Iterator[tuple[str, Any]]:
     with _parsing(path) as (ijson, file):
         if next(ijson.basic_parse(file))[0] != "start_map":
             raise InputError(f"{path} is not in {layout}.")
-        file.seek(0)
+    with _parsing(path) as (ijson, file):
         yield from ijson.kvitems(file, "", use_float=True)
 
 
@@ -33,7 +34,8 @@ def _parsing(path: PathLike) -> Iterator[tuple[Any, Any]]:
 
     try:
         with Path(path).open("rb") as file:
-            yield ijson, codecs.EncodedFile(file, "utf-8", "utf-8-sig")
+            # Its `read` alone: ijson would take `readinto`, which passes the decoder by.
+            yield ijson, SimpleNamespace(read=codecs.EncodedFile(file, "utf-8", "utf-8-sig").read)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:

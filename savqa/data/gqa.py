@@ -80,13 +80,17 @@ def _question(key: str, entry: dict[str, Any]) -> Question:
         text=as_question(entry["question"]),
         answers=() if answer is None else ((as_id(answer), 1.0),),
         balanced=bool(entry.get("isBalanced", True)),
-        structural=types.get("structural"),
-        semantic=types.get("semantic"),
-        detailed=types.get("detailed"),
-        groups=[group for group in [groups.get("global")] if group is not None] if groups else None,
+        structural=_kind(types.get("structural")),
+        semantic=_kind(types.get("semantic")),
+        detailed=_kind(types.get("detailed")),
+        groups=[as_id(group) for group in [groups.get("global")] if group is not None] if groups else None,
         steps=_steps(entry["semantic"]) if entry.get("semantic") else None,
         entailed=[as_id(other) for other in as_list(entry["entailed"])] if "entailed" in entry else None,
     )
+
+
+def _kind(value: Any) -> str | None:
+    return None if value is None else as_id(value)
 
 
 def _steps(program: list[dict[str, Any]]) -> int:

@@ -14,7 +14,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from savqa.data.store import Store
-from savqa.errors import FOR_THE_USER
+from savqa.errors import FOR_THE_USER, InputError
+from savqa.files import read_json
 from savqa.results.report import write_report
 
 log = logging.getLogger(__name__)
@@ -22,12 +23,13 @@ log = logging.getLogger(__name__)
 
 def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, workers: int, device: str) -> Path:
     parameters = {"store": str(store.path), "out": str(out), "preset": preset, "workers": workers, "device": device}
-    executed = []
     for n, source in enumerate(sources, 1):
         log.info("[%d/%d] %s", n, len(sources), source.name)
         began = time.monotonic()
-        executed.append(execute(source, out / "notebooks" / source.name, **parameters))
+        execute(source, out / "notebooks" / source.name, **parameters)
         log.info("      done in %.0f s", time.monotonic() - began)
+    # With those of earlier commands, so that a short one does not replace a whole report.
+    executed = [path for source in notebooks() if _ended(path := out / "notebooks" / source.name, store, preset)]
     name = store.manifest["name"]
     note = (
         "The scenes and questions here are made up. Their scores show that the parts work, and say nothing about GQA."
@@ -36,6 +38,16 @@ def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, worke
     )
     write_report(out / "report.html", executed, f"SA-VQA and SelfGraphVQA on {name}", note)
     return out / "report.html"
+
+
+def _ended(notebook: Path, store: Store, preset: str) -> bool:
+    """Whether it was executed to its end, on this store and at this size."""
+    try:
+        record = read_json(notebook)["metadata"]["papermill"]
+    except (InputError, KeyError):  # absent, cut short, or not executed
+        return False
+    given = record["parameters"].get("store"), record["parameters"].get("preset")
+    return bool(record["end_time"]) and not record["exception"] and given == (str(store.path), preset)
 
 
 def notebooks(pattern: str = "[0-9]*") -> list[Path]:
