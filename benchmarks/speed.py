@@ -2,19 +2,23 @@
 
     python benchmarks/speed.py STORE [--preset paper] [--set KEY=VALUE]... [--steps 12] [--device auto]
 
-Prints one JSON line. `waiting` is the share of training spent waiting for a batch. Run it on an idle machine.
+Prints one JSON line. `waiting` is the share of training spent waiting for a batch. On a CPU, `ceiling` is the GFLOPS
+of one large matrix product, and the shares are of that: a prediction's products, and thrice those for training.
+Run it on an idle machine.
 """
 
 import argparse
 import json
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import savqa
 from savqa.hardware import autocast, choose_device
@@ -58,7 +62,23 @@ def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:
     feeding = fed(task.show, jobs, len(jobs), device, task.slow_to_load)
     with torch.no_grad(), autocast(device, task.config.precision), feeding as stream:
         predict, _ = rate(stream, lambda batch: task.tally(model, batch))
-    return {"train": train, "waiting": waiting, "predict": predict}
+    rates = {"train": train, "waiting": waiting, "predict": predict}
+    if device.type == "cuda":
+        return rates
+    model.requires_grad_(False)
+    with autocast(device, task.config.precision):
+        with FlopCounterMode(display=False) as counter:
+            for rows in jobs[warm_up:]:
+                task.tally(model, task.show(rows))
+        each, most = counter.get_total_flops() / 1e9 / (size * steps), ceiling()
+    shares = {"train_share": 3 * each * train / most, "predict_share": each * predict / most}
+    return rates | {"ceiling": round(most)} | {name: round(share, 2) for name, share in shares.items()}
+
+
+def ceiling() -> float:
+    dtype = (torch.ones(1, 1) @ torch.ones(1, 1)).dtype  # the precision in use
+    a, b = torch.randn(4096, 512, dtype=dtype), torch.randn(512, 2048, dtype=dtype)
+    return 2 * a.numel() * b.shape[1] / 1e9 / min(timeit.repeat(lambda: a @ b, number=1, repeat=8))
 
 
 def build(store: savqa.Store, config: savqa.Config, device: torch.device, folder: Path) -> Task:
