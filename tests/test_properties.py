@@ -143,6 +143,26 @@ def test_a_question_gets_the_same_answer_in_any_batch(store, tmp_path, changes):
             assert_close(late_fusion(model(inputs.batch(rows)))[:, : len(work.answers)], alone, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("changes", [{}, ALIGNED, SIAMESE], ids=["savqa", "recipe", "gat"])
+def test_one_large_graph_costs_its_batch_no_more_than_it_costs_alone(store, tmp_path, changes):
+    inputs, rng, words = task(store, tmp_path / "run", graphs="true", **changes).inputs, Random(0), Vocabulary()
+    for word in store.lexicon.words:
+        words[word]
+    edges = ([{"name": "to the left of", "object": m} for m in rng.sample(range(100), 15)] for _ in range(100))
+    objects = {str(n): {"name": "circle", "relations": own} | dict.fromkeys("xywh", n) for n, own in enumerate(edges)}
+    large = gqa.scene_graph({"width": 200, "height": 200, "objects": objects}, words)
+    assert len(large.edges) == 1500
+    inputs.shown, model = {**inputs.graphs, inputs.image(0): large}, inputs.model(10).eval()
+
+    def allocated(rows):
+        with torch.profiler.profile(profile_memory=True) as profile:
+            model(inputs.batch(rows))
+        return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+
+    others = [row for row in range(60) if inputs.image(row) != inputs.image(0)][:31]
+    assert allocated([0, *others]) < 1.2 * (allocated([0]) + allocated(others))
+
+
 @seeded
 def test_workers_share_out_a_batch_whole_and_evenly(rng):
     examples, team, shares = np.array(rng.sample(range(1000), rng.randrange(1, 70))), Team(), []
