@@ -145,14 +145,15 @@ def test_a_question_gets_the_same_answer_in_any_batch(store, tmp_path, changes):
 
 @pytest.mark.parametrize("changes", [{}, ALIGNED, SIAMESE], ids=["savqa", "recipe", "gat"])
 def test_one_large_graph_costs_its_batch_no_more_than_it_costs_alone(store, tmp_path, changes):
-    inputs, rng, words = task(store, tmp_path / "run", graphs="true", **changes).inputs, Random(0), Vocabulary()
+    work, rng, words = task(store, tmp_path / "run", graphs="true", **changes), Random(0), Vocabulary()
     for word in store.lexicon.words:
         words[word]
     edges = ([{"name": "to the left of", "object": m} for m in rng.sample(range(100), 15)] for _ in range(100))
     objects = {str(n): {"name": "circle", "relations": own} | dict.fromkeys("xywh", n) for n, own in enumerate(edges)}
     large = gqa.scene_graph({"width": 200, "height": 200, "objects": objects}, words)
     assert len(large.edges) == 1500
-    inputs.shown, model = {**inputs.graphs, inputs.image(0): large}, inputs.model(10).eval()
+    inputs, model = work.inputs, work.inputs.model(len(work.answers)).eval()
+    inputs.shown = {**inputs.graphs, inputs.image(0): large}
 
     def allocated(rows):
         with torch.profiler.profile(profile_memory=True) as profile:

@@ -52,6 +52,16 @@ def test_the_all_file_is_read_on_request_or_where_it_is_alone(files, tmp_path):
     assert count("alone") == 151
 
 
+def test_typed_quotes_and_spaces_change_nothing(files, tmp_path):
+    def prepared(name, question, answer):
+        with editing(files / "val_balanced_questions.json") as questions:
+            questions["val0-0"] |= {"question": question, "answer": answer}
+        return savqa.prepare("gqa", files, tmp_path / name, splits=["val"], detector="none").split("val")
+
+    plain, typed = prepared("a", "What's it?", "red"), prepared("b", " What\u2019s\xa0it?", "red ")
+    assert plain.words == typed.words and plain.answers_to(0) == typed.answers_to(0) == [("red", 1)]
+
+
 def test_five_questions_with_numbers_for_ids_train_and_answer(files, tmp_path):
     own = tmp_path / "mes données {1} [a]"
     own.mkdir()

@@ -78,7 +78,7 @@ def _question(key: str, entry: dict[str, Any]) -> Question:
         id=key,
         image=as_id(entry["imageId"]),
         text=as_question(entry["question"]),
-        answers=() if answer is None else ((as_id(answer), 1.0),),
+        answers=() if answer is None else ((" ".join(as_id(answer).split()), 1.0),),
         balanced=bool(entry.get("isBalanced", True)),
         structural=_kind(types.get("structural")),
         semantic=_kind(types.get("semantic")),

@@ -19,6 +19,7 @@ from savqa.files import digest, file_digest
 from savqa.forking import CAN_FORK, forked
 
 MODEL = "en_core_web_lg"  # The smaller models share one vector among many object names.
+STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # Phones and word processors curl quotes.
 BATCH = 256  # texts
 WORTHWHILE = 8  # batches for each process, below which starting it costs more than it saves
 
@@ -54,7 +55,7 @@ def parse(texts: Sequence[str]) -> Iterator[Parse]:
 
 def _parse(texts: list[str]) -> list[Parse]:
     nlp = _spacy()
-    docs = [nlp.make_doc(" ".join(text.split())) for text in texts]
+    docs = [nlp.make_doc(" ".join(text.translate(STRAIGHT).split())) for text in texts]
     for token in (token for doc in docs for token in doc[1:]):
         token.is_sent_start = False  # one tree, never a forest
     parsed = nlp.pipe(docs, batch_size=BATCH)
