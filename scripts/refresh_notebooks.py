@@ -1,6 +1,6 @@
 """Executes the notebooks on the made-up scenes, and keeps small copies of their outputs in them.
 
-python scripts/refresh_notebooks.py [OUT]    # Work that is finished in OUT is reused.
+python scripts/refresh_notebooks.py [OUT]    # Finished work in OUT is reused. Some outputs are times: run it idle.
 """
 
 import base64
@@ -26,7 +26,7 @@ def small(output: Any) -> Any:
     data = output.get("data", {})
     if "image/png" in data:
         picture = Image.open(io.BytesIO(base64.b64decode(data["image/png"]))).convert("RGB")
-        picture.quantize(256, Image.Quantize.FASTOCTREE).save(file := io.BytesIO(), "png", optimize=True)
+        picture.quantize(256).save(file := io.BytesIO(), "png", optimize=True)
         data["image/png"] = base64.b64encode(file.getvalue()).decode()
     if "text/x-python" in data:  # Its HTML carries a style sheet.
         output["data"] = {"text/markdown": f"```python\n{data['text/x-python']}```"}
@@ -57,5 +57,5 @@ with tempfile.TemporaryDirectory() as scratch:
     for source in notebooks():
         refresh(source, out, workers=WORKERS)
     refresh(*notebooks("ask"), out)
-    figure = nbformat.read(*notebooks("ask"), 4).cells[-1].outputs[-1].data["image/png"]
+    figure = nbformat.read(*notebooks("10-*"), 4).cells[-1].outputs[-1].data["image/png"]
     (ROOT / "docs" / "answer.png").write_bytes(base64.b64decode(figure))
