@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from helpers import ALIGNED, SIAMESE, editing, train
 from PIL import Image
+from transformers import AutoTokenizer
 
 import savqa
 from savqa.data import text
 from savqa.data.photos import open_photo
+from savqa.data.regions.detector import MODELS, Detector
 
 ODD = [
     "?",
@@ -137,3 +139,12 @@ def test_a_runs_bert_config_cannot_name_code(store, bert, tmp_path):
     with editing(run.path / "bert" / "config.json") as config:
         config["attn_implementation"] = "no such kernel"
     assert savqa.evaluate(run, store, device="cpu") == run.scores
+
+
+def test_a_detectors_config_cannot_name_code(tmp_path):
+    usual = Detector("owlvit", "cpu")
+    usual.model.save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(MODELS["owlvit"]).save_pretrained(tmp_path)
+    with editing(tmp_path / "config.json") as config:
+        config["attn_implementation"] = "no such kernel"
+    assert Detector(str(tmp_path), "cpu").queries.equal(usual.queries)

@@ -25,7 +25,7 @@ def fetch_bert(store: Store, config: SelfGraph) -> Path:
                 raise ValueError(f"it is a {shape.model_type}, not a BERT.")
             shape.num_hidden_layers = min(shape.num_hidden_layers, config.bert_layers)
             options = {"config": shape, "use_safetensors": True, "add_pooling_layer": False}
-            model: Any = transformers.BertModel.from_pretrained(config.bert, **options)
+            model: Any = transformers.BertModel.from_pretrained(config.bert, attn_implementation="sdpa", **options)
             tokenizer = transformers.AutoTokenizer.from_pretrained(config.bert, trust_remote_code=False)
         except (OSError, ValueError) as error:
             remedy = "Without a network, run `savqa download models DIR` elsewhere and --set selfgraph.bert=DIR/bert."

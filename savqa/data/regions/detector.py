@@ -38,7 +38,9 @@ class Detector:
                 kind := transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
             ) != "owlvit":
                 raise ValueError(f"it is a {kind}, not an OWL-ViT")
-            self.model: Any = transformers.OwlViTForObjectDetection.from_pretrained(source, use_safetensors=True)
+            # A config's own choice of attention can name code to fetch, and a stranger's run names its detector.
+            safely: Any = {"use_safetensors": True, "attn_implementation": "sdpa"}
+            self.model: Any = transformers.OwlViTForObjectDetection.from_pretrained(source, **safely)
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         except (OSError, ValueError) as error:
             remedy = "Without a network, run `savqa download models DIR` elsewhere and give --detector DIR/owlvit."
