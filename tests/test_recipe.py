@@ -3,13 +3,15 @@
 import json
 
 import pytest
-from helpers import ALIGNED, editing, state, train
+import torch
+from helpers import ALIGNED, CPU, editing, state, task, train
 from torch.testing import assert_close
 
 import savqa
 from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.models.attention import guided_attention
+from savqa.training.loop import measure
 from savqa.workflows.predict import Answerer
 
 
@@ -37,7 +39,10 @@ def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path
     plain, child = (
         train(store, tmp_path / str(n), epochs=1, set=ALIGNED, init=x) for n, x in enumerate((None, parent))
     )
-    assert child.curves()[0]["held_out/accuracy"] > plain.curves()[-1]["held_out/accuracy"] + 15
+    fresh, start = task(store, tmp_path / "fresh", **ALIGNED), child.curves()[0]["held_out/accuracy"]
+    torch.manual_seed(fresh.config.seed)
+    assert start > measure(fresh, fresh.model(), fresh.held_out, CPU)["accuracy"] + 30
+    assert start > plain.curves()[-1]["held_out/accuracy"] + 15
     assert child.scores["graphs"] == "predicted"
     assert set(parent.images["held_out"]) <= set(child.images["trained_on"])
     assert Answerer(child, store, device="cpu").attention(0).weights.min() >= 0
