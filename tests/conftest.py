@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from helpers import small_bert
 
 import savqa
 from savqa.data.made_up.dataset import write_dataset
@@ -55,15 +56,7 @@ def run(store, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def bert(store, tmp_path_factory):
-    """A BERT of two small layers with random weights, which knows the store's words."""
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    folder = tmp_path_factory.mktemp("bert")
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted({*" ".join(store.lexicon.words).split()})]
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
-    BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(folder)
-    BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(folder)
-    return {"selfgraph.encoder": "bert", "selfgraph.bert": str(folder)}
+    return small_bert(store, tmp_path_factory.mktemp("bert"))
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,12 @@ from safetensors.torch import load_file
 import savqa
 from savqa import tracking
 from savqa.models.parts import Parts
+from savqa.models.savqa import late_fusion
 from savqa.presets import RECIPE, SELFGRAPH
 from savqa.training.assembling import assemble, plan
 from savqa.training.settling import settle
 from savqa.training.watching import fit_here
+from savqa.workflows.predict import Answerer
 
 CPU = torch.device("cpu")
 ALIGNED = RECIPE | {"made_up.per_epoch": 200}
@@ -39,6 +41,24 @@ def task(store, folder, device=CPU, **changes):
     config = settle(tiny(**changes), store)
     run = savqa.Run.create(folder, store, config, Parts(), None, None, *plan(store, config, None, None))
     return assemble(run, store, Parts(), device, fit_here(device))
+
+
+@torch.no_grad()
+def log_probabilities(run, store, split, rows, **options):
+    answerer = Answerer(run, store, split, device="cpu", **options)
+    return late_fusion(answerer.model(answerer.inputs.batch(rows)))
+
+
+def small_bert(store, folder):
+    """The config changes for a BERT of two small layers with random weights, which knows the store's words."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted({*" ".join(store.lexicon.words).split()})]
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(folder)
+    BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(folder)
+    return {"selfgraph.encoder": "bert", "selfgraph.bert": str(folder)}
 
 
 def free_port():
