@@ -8,7 +8,7 @@ dependencies:
   - pytorch=2.13
   - numpy=2.5
   - safetensors=0.8
-  - filelock=4
+  - filelock>=4.2,<5
   - spacy=3.8
   - spacy-model-en_core_web_lg=3.8
   - transformers=5

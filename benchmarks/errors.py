@@ -13,10 +13,10 @@ from collections import defaultdict
 import numpy as np
 
 import savqa
-from savqa.data.categories import asked_for
 from savqa.data.english import key, tokens
 from savqa.data.scene import SceneGraph
 from savqa.metrics import Question
+from savqa.questions.categories import asked_for
 
 run, store = savqa.Run(sys.argv[1]), savqa.Store(sys.argv[2])
 members = {key(category): found for category, found in run.categories.members.items()}

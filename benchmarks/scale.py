@@ -21,7 +21,7 @@ def prepare() -> None:
 
 def features() -> None:
     """The feature file alone, from disk to a table."""
-    from savqa.data.regions.files import open_features
+    from savqa.data.features.files import open_features
     from savqa.data.table import write_records
     from savqa.data.words import Vocabulary
 

@@ -23,13 +23,13 @@ from torch.utils.flop_counter import FlopCounterMode
 import savqa
 from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts
-from savqa.training.assembling import assemble, plan
-from savqa.training.feeding import fed
+from savqa.task import Task
+from savqa.training.assembly import assemble, plan
+from savqa.training.loader import fed
+from savqa.training.monitor import fit_here
 from savqa.training.settling import settle
-from savqa.training.stepping import stepper
-from savqa.training.task import Task
+from savqa.training.step import stepper
 from savqa.training.team import Team
-from savqa.training.watching import fit_here
 
 
 def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:

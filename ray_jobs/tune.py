@@ -18,9 +18,9 @@ from ray.tune.search.optuna import OptunaSearch
 
 from ray_jobs.cluster import capacity, environment, scratch_in, session, worker_resources
 from ray_jobs.train import on_workers
-from savqa.space import RUNGS, Range, Space
 from savqa.training.loop import Fit
-from savqa.training.watching import fit_here
+from savqa.training.monitor import fit_here
+from savqa.training.space import RUNGS, Range, Space
 
 Values = dict[str, Any]
 Trial = Callable[[int, Values, torch.device, Fit], Iterator[float]]  # yields its score at each rung

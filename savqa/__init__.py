@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from savqa.workflows.train import train
     from savqa.workflows.tune import tune
 
+__version__ = "0.1.0"
 __all__ = [
     "Asker",
     "Config",

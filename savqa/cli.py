@@ -14,7 +14,7 @@ from typer import Argument, Option
 import savqa
 from savqa.errors import FOR_THE_USER, InputError, Stopped
 from savqa.presets import PRESETS
-from savqa.results.scores import describe
+from savqa.reports.scores import describe
 
 app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -243,7 +243,7 @@ def ask(
 @app.command()
 def ui(runs: Annotated[Path, Argument(help="The folder that holds your runs.")], port: int = 5000) -> None:
     """Serve the MLflow UI for a folder of runs, on this machine only."""
-    from savqa.tracking import ui_command
+    from savqa.training.tracking import ui_command
 
     command, environment = ui_command(runs, port)
     print(f"MLflow is starting at http://127.0.0.1:{port}", flush=True)

@@ -163,6 +163,11 @@ class Config:
         wrong = f", {self.wrong_names:.0%} wrong names" if self.wrong_names and used in ("true", "named") else ""
         return used + wrong
 
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> "Config":
+        """A config as a run or a search has stored it, in any format."""
+        return cls().set(values)
+
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key."""
         return dict(_flatten(dataclasses.asdict(self)))

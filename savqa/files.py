@@ -7,7 +7,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,7 @@ def build_once(folder: Path, build: Callable[[Path], None], resume: bool = False
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial = folder.with_name(f".{folder.name}.partial")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with locked(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():
             if not resume:
                 shutil.rmtree(partial, ignore_errors=True)
@@ -92,13 +92,30 @@ def vacate(folder: Path, remedy: str) -> None:
         raise InputError(f"{folder} already exists and will not be overwritten. {remedy}")
 
 
-def exclusive(folder: Path, doing: str) -> AbstractContextManager[Any]:
+@contextmanager
+def locked(path: Path, blocking: bool = True) -> Iterator[None]:
+    """Holds a lock file for the length of a block, and leaves none behind."""
+    with FileLock(path).acquire(blocking=blocking):
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)  # Whoever was waiting sees that it has gone, and makes another.
+
+
+@contextmanager
+def exclusive(folder: Path, doing: str) -> Iterator[None]:
     """Keeps other commands out of a folder for the length of a block."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(folder.with_name(f".{folder.name}.busy")).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another command is {doing} {folder}. Wait for it, or give another --out.") from None
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder.with_name(f".{folder.name}.busy"), blocking=False))
+        except Timeout:
+            raise InputError(f"Another command is {doing} {folder}. Wait for it, or give another --out.") from None
+        yield
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "savqa")
 
 
 def digest(value: Any) -> str:

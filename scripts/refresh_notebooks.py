@@ -13,10 +13,10 @@ from typing import Any
 import nbformat
 from PIL import Image
 
-from savqa.experiments import EXPERIMENTS
+from savqa.reproduction.experiments import EXPERIMENTS
+from savqa.reproduction.notebooks import execute, notebooks
+from savqa.reproduction.study import Study
 from savqa.workflows.lab import made_up_store
-from savqa.workflows.narrate import execute, notebooks
-from savqa.workflows.study import Study
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKERS = 2

@@ -12,11 +12,10 @@ import numpy as np
 import torch
 
 import savqa
-from savqa.data.made_up.dataset import write_dataset
-from savqa.data.made_up.scenes import COLORS, SHAPES, SIZES
 from savqa.files import write_json
-from savqa.models.savqa import late_fusion
+from savqa.models.sa_vqa.model import late_fusion
 from savqa.presets import RECIPE, SELFGRAPH
+from savqa.reproduction.toy import COLORS, SHAPES, SIZES, write_dataset
 from savqa.workflows.predict import Answerer
 
 STAGE = {"width": 8, "train.epochs": 1}

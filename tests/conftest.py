@@ -7,7 +7,7 @@ import pytest
 from helpers import small_bert
 
 import savqa
-from savqa.data.made_up.dataset import write_dataset
+from savqa.reproduction.toy import write_dataset
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,13 +7,13 @@ import torch
 from safetensors.torch import load_file
 
 import savqa
-from savqa import tracking
 from savqa.models.parts import Parts
-from savqa.models.savqa import late_fusion
+from savqa.models.sa_vqa.model import late_fusion
 from savqa.presets import RECIPE, SELFGRAPH
-from savqa.training.assembling import assemble, plan
+from savqa.training import tracking
+from savqa.training.assembly import assemble, plan
+from savqa.training.monitor import fit_here
 from savqa.training.settling import settle
-from savqa.training.watching import fit_here
 from savqa.workflows.predict import Answerer
 
 CPU = torch.device("cpu")

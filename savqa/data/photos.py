@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from savqa.data.limits import MAX_PIXELS, check_limit
+from savqa.data.checks import MAX_PIXELS, check_limit
 from savqa.errors import InputError
 
 FOLDERS = ("images", "train2014", "val2014", "test2015")

@@ -1,32 +1,54 @@
 """Derived data. A stage is a folder named by a hash of all that went into it: never built twice, never stale."""
 
+import logging
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from savqa.checksums import damaged, seal
 from savqa.data.scene import SceneGraph
 from savqa.data.store import Store
 from savqa.data.table import Records, write_records
 from savqa.data.words import Lexicon
 from savqa.errors import InputError
-from savqa.files import build_once, digest, file_digest
+from savqa.files import build_once, digest, locked, read_json, write_json
+from savqa.source import package_code
 
-PACKAGE = Path(__file__).parent.parent
+log = logging.getLogger(__name__)
+SEAL = "checksums.json"
 
 
 def stage(store: Store, name: str, inputs: Any, build: Callable[[Path], None], resume: bool = False) -> Path:
-    """The folder that `build` fills from `store` and `inputs`. SAVQA_STAGES moves it out of a read-only store."""
+    """The folder that `build` fills from `store` and `inputs`. SAVQA_STAGES moves it out of a read-only store.
+
+    It is built again after an edit to `build`'s module or to anything that this imports, and if it is damaged.
+    """
     root = Path(os.environ.get("SAVQA_STAGES") or store.path / "stages").resolve()
-    folder = root / f"{name}-{digest([store.manifest['fingerprint'], inputs])}"
-    if not folder.exists() and not os.access(next(path for path in folder.parents if path.exists()), os.W_OK):
+    folder = root / f"{name}-{digest([store.manifest['fingerprint'], inputs, package_code(build.__module__)])}"
+    if folder.exists() and _is_whole(folder):
+        return folder
+    if not os.access(next(path for path in folder.parents if path.exists()), os.W_OK):
         raise InputError(f"Cannot write derived data to {root}. Set SAVQA_STAGES to a folder of your own.")
-    return build_once(folder, build, resume)
+
+    def build_and_seal(partial: Path) -> None:
+        build(partial)
+        write_json(partial / SEAL, seal(partial, without=[SEAL]))
+
+    if folder.exists():
+        with locked(root / f".{folder.name}.lock"):
+            if not _is_whole(folder):  # Another command may have mended it meanwhile.
+                log.warning("The derived data in %s is damaged, and is built again.", folder)
+                shutil.rmtree(folder, ignore_errors=True)
+    return build_once(folder, build_and_seal, resume)
 
 
-def code(*files: str) -> list[str]:
-    """Source files as a stage's inputs, so that a researcher's edit to them takes effect."""
-    return [file_digest(PACKAGE / file) for file in files]
+def _is_whole(folder: Path) -> bool:
+    try:
+        return not damaged(folder, read_json(folder / SEAL))
+    except InputError:
+        return False
 
 
 def write_graphs(folder: Path, lexicon: Lexicon, graphs: Iterable[tuple[str, SceneGraph]]) -> None:

@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from savqa.data.datasets.registry import Dataset, find_dataset
 from savqa.data.photos import bare_id, find_photos
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.table import Records, Table, write_table
@@ -96,6 +97,18 @@ class Store:
         if name not in self._splits:
             self._splits[name] = Split(self.files / name, self.lexicon.words)
         return self._splits[name]
+
+    @property
+    def dataset(self) -> Dataset:
+        return find_dataset(self.manifest["dataset"])
+
+    def identify(self, images: Iterable[str]) -> dict[str, str]:
+        """For a run to record: what tells each of these images apart in any store, where more than its id is known."""
+        return {}
+
+    def same_images(self, images: Iterable[str], others: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
+        """For each of `images` that is among `others`, its id there. `known` is what `identify` gave for those."""
+        return {image: image for image in set(images) & set(others)}
 
     def photo(self, image: str) -> Path | None:
         """Photos stay where they were; only figures use them."""

@@ -16,7 +16,7 @@ import torch
 from savqa.data.store import Parse
 from savqa.errors import InputError
 from savqa.files import digest, file_digest
-from savqa.forking import CAN_FORK, forked
+from savqa.hardware import CAN_FORK, forked
 
 MODEL = "en_core_web_lg"  # The smaller models share one vector among many object names.
 STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # Phones and word processors curl quotes.

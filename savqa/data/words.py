@@ -23,7 +23,7 @@ class Vocabulary(dict[str, int]):
         return self[word]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lexicon:
     words: list[str]
     vectors: np.ndarray  # [word, width]

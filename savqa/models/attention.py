@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from savqa.graphs.layout import Layout
+from savqa.models.layout import Layout
 
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 

@@ -12,9 +12,9 @@ from savqa.config import Model
 from savqa.data.scene import SceneGraph
 from savqa.errors import InputError
 from savqa.files import digest
-from savqa.graphs.build import Graph, semantic_graph
+from savqa.layers import MLP
 from savqa.models.attention import Attend, aligned_attention, guided_attention
-from savqa.models.layers import MLP
+from savqa.models.sa_vqa.graphs import Graph, semantic_graph
 
 UserParts = Mapping[str, Callable[..., Any]] | None
 

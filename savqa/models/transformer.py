@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from savqa.config import Model
-from savqa.graphs.batch import Sequences
+from savqa.layers import MLP
 from savqa.models.attention import Attend, GuidedAttention, QueryAttention
-from savqa.models.layers import MLP
+from savqa.models.sa_vqa.batch import Sequences
 
 POSITIONS = 512  # learned for the image's tokens and for the question's; later tokens share the last
 

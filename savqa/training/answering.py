@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from savqa.data.division import answer_list, divide
 from savqa.files import read_json
-from savqa.models.layers import Loss
+from savqa.layers import Loss
 from savqa.models.parts import Parts
-from savqa.models.savqa import answer_losses, head_names, late_fusion, start_answers_at
+from savqa.models.sa_vqa.model import answer_losses, head_names, late_fusion, start_answers_at
+from savqa.task import Tally, Task
 from savqa.training import checkpoint
-from savqa.training.dividing import answer_list, divide
 from savqa.training.inputs import Inputs
-from savqa.training.task import Tally, Task
 
 Answers = Sequence[Sequence[tuple[str, float]]]
 MOST_REPLAYED = 256  # questions a worker. A larger batch keeps a GPU busy as it is, and suffers more from padding.

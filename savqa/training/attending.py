@@ -11,9 +11,9 @@ from savqa.config import Stream
 from savqa.data.scene import SceneGraph
 from savqa.errors import InputError
 from savqa.models.attention import GuidedAttention
-from savqa.models.savqa import SAVQA, late_fusion
-from savqa.training.feeding import moved
+from savqa.models.sa_vqa.model import SAVQA, late_fusion
 from savqa.training.inputs import Inputs
+from savqa.training.loader import moved
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 from torch import as_tensor as tensor
 from torch import nn
 
-from savqa.data.bert import WordPieces
 from savqa.data.scene import Regions, SceneGraph
-from savqa.graphs.gat_batch import GATBatch, Text, collate, padded
-from savqa.models.questions import BertQuestions, TransformerQuestions
+from savqa.models.selfgraph.batch import GATBatch, Text, collate, padded
+from savqa.models.selfgraph.bert import WordPieces
+from savqa.models.selfgraph.encoders import BertQuestions, TransformerQuestions
+from savqa.scene_graphs.labels import Labelling, Labels
 from savqa.training.inputs import Inputs
-from savqa.training.labelling import Labelling, Labels
 
 
 class GATInputs(Inputs):
@@ -63,7 +63,7 @@ class GATInputs(Inputs):
         return Text(tensor(padded([self.pieces.label(words[n]) for n in labels])), tensor(tokens), tensor(tokens >= 0))
 
     def model(self, answers: int) -> nn.Module:
-        from savqa.models.selfgraph import SelfGraphVQA  # torch_geometric takes seconds to import.
+        from savqa.models.selfgraph.model import SelfGraphVQA  # torch_geometric takes seconds to import.
 
         config, width = self.config, self.lexicon.vectors.shape[1]
         questions = BertQuestions(config, self.run / "bert") if self.pieces else TransformerQuestions(config, width)

@@ -7,10 +7,10 @@ from torch import Tensor
 from savqa.config import Config
 from savqa.data.scene import Regions, SceneGraph, match
 from savqa.data.store import Store, is_held_out
-from savqa.models.generator import RegionBatch, SceneGraphGenerator, edge_loss, label_loss
-from savqa.models.layers import Loss
-from savqa.training.labelling import Labelling, Labels, pairs
-from savqa.training.task import Tally, Task, add
+from savqa.layers import Loss
+from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator, edge_loss, label_loss
+from savqa.scene_graphs.labels import Labelling, Labels, pairs
+from savqa.task import Tally, Task, add
 
 
 def annotated_images(store: Store, config: Config) -> tuple[list[str], list[str]]:

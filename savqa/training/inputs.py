@@ -10,21 +10,21 @@ import numpy as np
 from torch import nn
 
 from savqa.config import Config
-from savqa.data.augment import lots, noisy_question
-from savqa.data.categories import Categories
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.stage import open_graphs
 from savqa.data.store import Split, Store
-from savqa.data.views import View
-from savqa.graphs import aligned_batch
-from savqa.graphs.aligned_batch import AlignedBatch, AlignedExample
-from savqa.graphs.batch import Batch, Example, collate
-from savqa.graphs.build import question_graph
-from savqa.graphs.layout import Packing
-from savqa.graphs.matching import Matcher
-from savqa.models.aligned import AlignedVQA
+from savqa.models.aligned import batch
+from savqa.models.aligned.batch import AlignedBatch, AlignedExample
+from savqa.models.aligned.matcher import Matcher
+from savqa.models.aligned.model import AlignedVQA
+from savqa.models.layout import Packing
 from savqa.models.parts import Parts
-from savqa.models.savqa import SAVQA
+from savqa.models.sa_vqa.batch import Batch, Example, collate
+from savqa.models.sa_vqa.graphs import question_graph
+from savqa.models.sa_vqa.model import SAVQA
+from savqa.questions.categories import Categories
+from savqa.scene_graphs.noise import lots, noisy_question
+from savqa.scene_graphs.views import View
 
 
 class Inputs:
@@ -121,7 +121,7 @@ class AlignedInputs(Inputs):
         return AlignedExample(words, scene, features if features.size else features[:0], **about)
 
     def collate(self, examples: Sequence[AlignedExample]) -> AlignedBatch:
-        return aligned_batch.collate(
+        return batch.collate(
             examples, self.lexicon, self.matcher, self.column, self.config.model.alignment, self.packing
         )
 

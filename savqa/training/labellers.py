@@ -12,8 +12,8 @@ from savqa.data.scene import Regions, SceneGraph
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.files import file_digest
+from savqa.scene_graphs.labels import Labelling, Labels, plain_graph
 from savqa.training import checkpoint
-from savqa.training.labelling import Labelling, Labels, plain_graph
 from savqa.training.selecting import Weighing
 
 

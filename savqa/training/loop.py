@@ -14,11 +14,11 @@ from torch import nn
 from savqa.config import Schedule
 from savqa.errors import InputError
 from savqa.hardware import autocast
+from savqa.task import Task, add
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
-from savqa.training.feeding import fed
-from savqa.training.stepping import stepper
-from savqa.training.task import Task, add
+from savqa.training.loader import fed
+from savqa.training.step import stepper
 from savqa.training.team import Team
 
 LOG_STEPS = 50

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from savqa.data.stage import PACKAGE
+from savqa import __version__
 from savqa.files import digest, file_digest
 from savqa.hardware import uses_bfloat16
-from savqa.version import VERSION
+from savqa.source import PACKAGE
 
 
 def provenance(device: torch.device, precision: str, workers: int) -> dict[str, Any]:
     """The hardware is the driver's."""
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "savqa": VERSION,
+        "savqa": __version__,
         "commit": _commit(),
         "source": source_digest(),
         "python": platform.python_version(),

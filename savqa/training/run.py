@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from savqa.config import Config
-from savqa.data.categories import Categories
+from savqa.data.division import divide
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import (
@@ -24,8 +24,8 @@ from savqa.files import (
 from savqa.metrics import Marks
 from savqa.models.parts import Parts
 from savqa.presets import load_config
+from savqa.questions.categories import Categories
 from savqa.training.checkpoint import METRICS, WEIGHTS, read_progress
-from savqa.training.dividing import divide
 from savqa.training.gat_inputs import GATInputs
 from savqa.training.inputs import AlignedInputs, Inputs
 

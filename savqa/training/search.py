@@ -9,7 +9,7 @@ from savqa.config import Config
 from savqa.errors import InputError
 from savqa.files import PathLike, build_once, digest, read_json, read_manifest, vacate, write_json
 from savqa.presets import load_config
-from savqa.space import RUNGS
+from savqa.training.space import RUNGS
 
 FORMAT = 1
 

@@ -13,11 +13,11 @@ from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.errors import InputError
+from savqa.layers import Loss
 from savqa.metrics import Marks
-from savqa.models.layers import Loss
-from savqa.models.sns import SuperNodeSelection, sns_losses, supernode
+from savqa.models.sa_vqa.supernodes import SuperNodeSelection, sns_losses, supernode
+from savqa.task import Tally, Task
 from savqa.training.generating import annotated_images
-from savqa.training.task import Tally, Task
 
 
 class Weighing:

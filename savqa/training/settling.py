@@ -5,8 +5,8 @@ import logging
 
 from savqa.config import Config
 from savqa.data.store import Store
-from savqa.data.views import best_augmentation
 from savqa.errors import InputError
+from savqa.scene_graphs.views import best_augmentation
 from savqa.training.generating import annotated_images
 from savqa.training.labellers import is_trained
 from savqa.training.run import Run

@@ -10,22 +10,22 @@ from typing import Any
 import torch
 
 from savqa.config import Config
-from savqa.data import altered, oracle
 from savqa.data.scene import Regions
-from savqa.data.stage import code, open_graphs, stage, write_graphs
+from savqa.data.stage import open_graphs, stage, write_graphs
 from savqa.data.store import Store, share
 from savqa.data.table import Records
-from savqa.data.views import View
 from savqa.files import file_digest, write_json
 from savqa.progress import progress
+from savqa.scene_graphs import altered, oracle
+from savqa.scene_graphs.labels import Labels
+from savqa.scene_graphs.views import View
+from savqa.task import Task
 from savqa.training import checkpoint
 from savqa.training.generating import Generating, annotated_images
 from savqa.training.labellers import identity, labeller, weigher
-from savqa.training.labelling import Labels
 from savqa.training.loop import Fit, measure
+from savqa.training.monitor import fit_here
 from savqa.training.selecting import Selecting
-from savqa.training.task import Task
-from savqa.training.watching import fit_here
 
 log = logging.getLogger(__name__)
 SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
@@ -121,7 +121,7 @@ class Stages:
             write_graphs(folder, lexicon, ((image, weighed(scenes[image], self.regions[image])) for image in scenes))
 
         source = file_digest(sns / checkpoint.WEIGHTS) if mode == "sns" else mode
-        return stage(self.store, "weighed", [graphs.name, source, code(*SHARED_CODE, *CODE["sns"])], build)
+        return stage(self.store, "weighed", [graphs.name, source], build)
 
     def _label(self, work: Mapping[Path, Sequence[str]]) -> Path:
         """Each generator's graphs for its images. The generators share one list of labels."""
@@ -154,4 +154,4 @@ class Stages:
     def _key(self, section: str, inputs: Any) -> list[Any]:
         config = self.config
         settings = [dataclasses.asdict(getattr(config, section)), config.seed, config.held_out, config.precision]
-        return [settings, inputs, code(*SHARED_CODE, *CODE[section])]
+        return [settings, inputs]

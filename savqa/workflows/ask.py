@@ -9,26 +9,27 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from savqa.data import entries, gqa, text
-from savqa.data.limits import MAX_CHARACTERS
+from savqa.data import text
+from savqa.data.checks import MAX_CHARACTERS
+from savqa.data.datasets import entries, gqa
 from savqa.data.moment import IMAGE, Moment, OneQuestion
 from savqa.data.photos import open_photo
-from savqa.data.regions.detecting import Detected
-from savqa.data.regions.detector import Detector
 from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike
 from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts, UserParts
-from savqa.models.savqa import late_fusion
-from savqa.results import instructions, pictures
-from savqa.results.style import figure_path
+from savqa.models.sa_vqa.model import late_fusion
+from savqa.reports import pictures
+from savqa.reports.style import figure_path
+from savqa.scene_graphs.detection import Detected
+from savqa.scene_graphs.detectors.owlvit import Detector
 from savqa.training import checkpoint
 from savqa.training.attending import attention_map, instruction_steps
-from savqa.training.feeding import moved
 from savqa.training.inputs import Inputs
 from savqa.training.labellers import labeller, weigher
+from savqa.training.loader import moved
 from savqa.training.run import Run
 from savqa.workflows.predict import open_finished
 
@@ -92,7 +93,7 @@ class Asker:
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
         inputs, streams = self._show(image, question), self.run.config.model.streams
         if self.run.config.has("selfgraph"):
-            return instructions.steps(instruction_steps(self.model, inputs, self.run.answers, 0))
+            return pictures.steps(instruction_steps(self.model, inputs, self.run.answers, 0))
         found = attention_map(self.model, inputs, self.run.answers, 0, streams[-1])
         return pictures.explanation(found, inputs.scene(IMAGE), self._rank(inputs, top))
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from savqa import tracking
 from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.results import curves
-from savqa.results.comparison import Comparison
-from savqa.results.style import figure_path
+from savqa.reports import curves
+from savqa.reports.comparison import Comparison
+from savqa.reports.style import figure_path
+from savqa.training import tracking
 from savqa.training.run import Run
 from savqa.workflows.predict import open_finished
 

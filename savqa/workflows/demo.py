@@ -7,8 +7,8 @@ from savqa.data.store import Store
 from savqa.files import PathLike, exclusive
 from savqa.hardware import choose_device, processors
 from savqa.presets import sibling
+from savqa.reproduction.notebooks import narrate, notebooks
 from savqa.workflows.lab import made_up_store
-from savqa.workflows.narrate import narrate, notebooks
 
 log = logging.getLogger(__name__)
 STORY = "0[1-8]-*"  # The later notebooks train dozens of models; `reproduce` executes those too.

@@ -107,7 +107,7 @@ def _unpack(folder: Path, name: str) -> None:
 def _download_models(folder: Path) -> None:
     from huggingface_hub import snapshot_download
 
-    from savqa.data.regions.detector import MODELS
+    from savqa.scene_graphs.detectors.owlvit import MODELS
 
     for name, source, option in (
         ("owlvit", MODELS["owlvit"], "--detector "),

@@ -11,25 +11,25 @@ from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
 from savqa.config import Config
-from savqa.data.made_up.dataset import write_dataset
+from savqa.data.division import complete
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.errors import InputError
-from savqa.experiments import EXPERIMENTS
 from savqa.files import PathLike, build_once
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.presets import RECIPE, load_config, sibling
-from savqa.training.dividing import complete
+from savqa.reproduction.experiments import EXPERIMENTS
+from savqa.reproduction.study import Study
+from savqa.reproduction.toy import write_dataset
+from savqa.task import Task
 from savqa.training.generating import annotated_images
 from savqa.training.inputs import Inputs
 from savqa.training.run import Run
 from savqa.training.settling import settle
 from savqa.training.stages import Stages
-from savqa.training.task import Task
 from savqa.workflows.prepare import prepare
-from savqa.workflows.study import Study
 from savqa.workflows.train import fitter, train
 
 

@@ -10,25 +10,23 @@ import numpy as np
 import torch
 
 from savqa.config import Config, Stream
-from savqa.data import altered
-from savqa.data.datasets import find_dataset
+from savqa.data.division import complete, lacking
 from savqa.data.store import Split, Store
-from savqa.data.views import TEST_TURN, best_augmentation, view
 from savqa.errors import InputError
 from savqa.files import PathLike, write_json
 from savqa.hardware import autocast, choose_device
 from savqa.metrics import Marks, Question
 from savqa.models.parts import Parts, UserParts
-from savqa.models.savqa import late_fusion
+from savqa.models.sa_vqa.model import late_fusion
 from savqa.progress import progress
+from savqa.scene_graphs import altered
+from savqa.scene_graphs.views import TEST_TURN, best_augmentation, view
 from savqa.training import checkpoint
 from savqa.training.attending import AttentionMap, Steps, attention_map, instruction_steps
-from savqa.training.dividing import complete, lacking
-from savqa.training.feeding import fed
+from savqa.training.loader import fed
 from savqa.training.loop import SCORED_AT_ONCE
 from savqa.training.run import Run
 from savqa.training.stages import Stages
-from savqa.workflows.score import official
 
 log = logging.getLogger(__name__)
 MOST_LACKING = 0.05
@@ -138,7 +136,7 @@ class Answerer:
             "most_frequent_answer": round(
                 100 * sum(q.credit(self.run.answers[0]) for q in balanced) / len(balanced), 2
             ),
-            **official(self.store.manifest["dataset"], self.questions, self.predictions, choices),
+            **self.store.dataset.scores(self.questions, self.predictions, choices),
         }
 
 
@@ -158,7 +156,7 @@ def predict(
     store = open_store(store)
     predictions = Answerer(open_finished(run), store, split, graphs, device, parts).predictions
     if out is not None:
-        layout = find_dataset(store.manifest["dataset"])
+        layout = store.dataset
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_json(Path(out), layout.submission(predictions))
         wanted, count = layout.server_wants

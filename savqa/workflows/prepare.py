@@ -8,21 +8,23 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 
-from savqa.data import gqa, text
-from savqa.data.categories import asked_for
-from savqa.data.datasets import find_dataset
-from savqa.data.made_up import wordings
+from savqa.data import text
+from savqa.data.checks import counting_repairs
+from savqa.data.datasets import gqa
+from savqa.data.datasets.registry import find_dataset
+from savqa.data.datasets.splits import QuestionFiles
+from savqa.data.features.files import feature_files, open_features
+from savqa.data.features.source import Source
 from savqa.data.photos import bare_id, find_photos
-from savqa.data.regions.files import feature_files, open_features
-from savqa.data.regions.source import Source
 from savqa.data.scene import BOX_PREDICATES
-from savqa.data.splits import QuestionFiles, find_splits
 from savqa.data.store import Store, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, build_once, digest, exclusive, vacate, write_json
 from savqa.progress import progress
+from savqa.questions import wordings
+from savqa.questions.categories import asked_for
 
 log = logging.getLogger(__name__)
 DATA_FILES = (".json", ".tsv", ".txt", ".h5")
@@ -55,7 +57,7 @@ def prepare(
         raise InputError(f"There is no word vector file {glove}.")
     if features and detector:
         raise InputError("Regions come from one network. Give --features or --detector, not both.")
-    files, photos = find_splits(layout, folder, splits), find_photos(folder)
+    files, photos = layout.splits(folder, splits), find_photos(folder)
     paths = [] if detector else [Path(path) for path in features] or feature_files(folder)
     detector = None if detector == "none" or paths else detector or ("owlvit" if photos else None)
     if detector and not photos:
@@ -73,9 +75,7 @@ def prepare(
             log.info("Reading %s.", ", ".join(path.name for path in shards))
             questions[name] = QuestionFiles(layout, shards, max_images)
             asked = questions[name].images
-            graph_file = gqa.find(folder, f"{name}_sceneGraphs.json")
-            read = gqa.read_graphs(graph_file, vocabulary) if graph_file else ()
-            graphs = ((layout.prefix + image, graph) for image, graph in read)
+            graphs = layout.graphs(folder, name, vocabulary)
             write_records(partial / name / "graphs", (row for row in graphs if not max_images or row[0] in asked))
             images |= asked | set(Table(partial / name / "graphs").keys)
         if detector:
@@ -106,7 +106,7 @@ def prepare(
             request=request,
         )
 
-    with exclusive(out, "preparing"):
+    with exclusive(out, "preparing"), counting_repairs():
         # The same command again finds its work done, however late the first was stopped.
         if not ((out / "store.json").is_file() and Store(out).manifest.get("request") == request):
             vacate(out, "Give another --out, or delete it.")
@@ -128,8 +128,8 @@ def _detecting(
     address: str | None,
     device: str,
 ) -> Iterator[Source]:
-    from savqa.data.regions.detecting import Detected, detect_with
-    from savqa.data.regions.detector import Detector
+    from savqa.scene_graphs.detection import Detected, detect_with
+    from savqa.scene_graphs.detectors.owlvit import Detector
 
     log.info("Finding regions with the detector %s. --detector none does without.", name)
     with ExitStack() as stack:

@@ -9,12 +9,12 @@ from pathlib import Path
 from savqa.config import Config
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
-from savqa.experiments import EXPERIMENTS, GROUPS
 from savqa.files import PathLike, exclusive
 from savqa.hardware import choose_device, processors
 from savqa.presets import SIZES
-from savqa.workflows.narrate import narrate, notebooks
-from savqa.workflows.study import Job, Study
+from savqa.reproduction.experiments import EXPERIMENTS, GROUPS
+from savqa.reproduction.notebooks import narrate, notebooks
+from savqa.reproduction.study import Job, Study
 
 log = logging.getLogger(__name__)
 TABLES = "10-tables"

@@ -3,8 +3,8 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from savqa.data import gqa
-from savqa.data.datasets import find_dataset
+from savqa.data.datasets import gqa
+from savqa.data.datasets.registry import find_dataset
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.metrics import Question

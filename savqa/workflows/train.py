@@ -14,14 +14,14 @@ from savqa.files import PathLike, exclusive, write_json
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.presets import load_config
-from savqa.results import bars, curves, scores
-from savqa.training.assembling import assemble, plan
+from savqa.reports import bars, curves, scores
+from savqa.training.assembly import assemble, plan
 from savqa.training.loop import Fit
-from savqa.training.mirroring import mirror
+from savqa.training.mirror import mirror
+from savqa.training.monitor import fit_here
 from savqa.training.provenance import provenance
 from savqa.training.run import Run
 from savqa.training.settling import settle
-from savqa.training.watching import fit_here
 from savqa.workflows.predict import Answerer, open_finished, open_store
 
 log = logging.getLogger(__name__)

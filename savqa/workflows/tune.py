@@ -12,25 +12,25 @@ from typing import Any
 
 import torch
 
-from savqa import tracking
 from savqa.config import Config
+from savqa.data.division import divide, left_out
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, exclusive, read_rows, write_json
 from savqa.models.parts import Parts, UserParts
 from savqa.progress import quiet
-from savqa.space import RUNGS, Range, load_space
-from savqa.training.assembling import assemble, plan
+from savqa.task import Task
+from savqa.training import tracking
+from savqa.training.assembly import assemble, plan
 from savqa.training.checkpoint import METRICS, read_progress
-from savqa.training.dividing import divide, left_out
 from savqa.training.generating import annotated_images
 from savqa.training.loop import Fit
-from savqa.training.mirroring import curve_points
+from savqa.training.mirror import curve_points
 from savqa.training.run import Run
 from savqa.training.search import Search, Trial
 from savqa.training.settling import settle
+from savqa.training.space import RUNGS, Range, load_space
 from savqa.training.stages import Stages
-from savqa.training.task import Task
 from savqa.workflows.predict import open_store
 from savqa.workflows.train import configure
 

@@ -1,0 +1,1 @@
+"""Data sets, one file each: their questions, graphs, score and submission format."""

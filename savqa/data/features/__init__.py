@@ -1,0 +1,1 @@
+"""Regions from feature files, one file a layout."""

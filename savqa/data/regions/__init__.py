@@ -1,1 +1,0 @@
-"""Where regions come from: feature files in any layout, or a detector run on photos."""

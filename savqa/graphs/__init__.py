@@ -1,1 +1,0 @@
-"""Graphs as node sequences with adjacency matrices, and their batches."""

@@ -1,0 +1,1 @@
+"""Beyond the papers: attention that the alignment of words with labels guides."""

@@ -1,0 +1,1 @@
+"""SA-VQA (Xiong et al.)."""

@@ -1,0 +1,1 @@
+"""SelfGraphVQA (Souza et al.)."""

@@ -1,0 +1,66 @@
+"""SelfGraphVQA's two question encoders f_q (C.1, C.2). Each also embeds the graph's labels."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from savqa.config import Config
+from savqa.files import read_json
+from savqa.layers import QUESTION_POSITIONS, standard
+from savqa.models.selfgraph.batch import Text
+
+
+def layer_options(config: Config) -> dict[str, Any]:
+    model = config.model
+    sizes = {"d_model": model.width, "nhead": model.heads, "dim_feedforward": model.feed_forward}
+    return sizes | {"dropout": 0.0, "batch_first": True, "norm_first": True}
+
+
+class TransformerQuestions(nn.Module):
+    """Word vectors stay fixed and a map of them learns, so that a word which no training saw has a meaning."""
+
+    def __init__(self, config: Config, word_width: int) -> None:
+        super().__init__()
+        self.words = nn.Linear(word_width, config.model.width)
+        self.positions = nn.Parameter(0.1 * torch.randn(QUESTION_POSITIONS, config.model.width))
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(**layer_options(config)) for _ in range(config.selfgraph.layers)
+        )
+
+    def forward(self, text: Text) -> tuple[Tensor, Tensor]:
+        """The labels, [label, width], and the questions, [question, token, width]."""
+        places = torch.arange(text.real.shape[1], device=text.real.device).clamp(max=QUESTION_POSITIONS - 1)
+        x = self.words(standard(text.questions)) + self.positions.index_select(0, places)
+        for layer in self.layers:
+            x = layer(x, src_key_padding_mask=~text.real)
+        return self.words(standard(text.labels)), standard(x)
+
+
+class BertQuestions(nn.Module):
+    """`folder` holds BERT's config. A label is the mean of its word pieces' embeddings."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        super().__init__()
+        from transformers import BertConfig, BertModel
+
+        # Numbers and the activation alone: other settings can name code to fetch, and the run may be a stranger's.
+        given = read_json(folder / "config.json").items()
+        shape = BertConfig(**{key: value for key, value in given if type(value) in (int, float) or key == "hidden_act"})
+        self.bert: Any = BertModel(shape, add_pooling_layer=False)
+        self.frozen = config.selfgraph.frozen_bert
+        self.bert.requires_grad_(not self.frozen)
+        self.labels, self.tokens = (nn.Linear(self.bert.config.hidden_size, config.model.width) for _ in range(2))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.bert.train(mode and not self.frozen)
+        return self
+
+    def forward(self, text: Text) -> tuple[Tensor, Tensor]:
+        pieces, table = text.labels, self.bert.get_input_embeddings().weight
+        labels = (F.embedding(pieces.clamp(min=0), table) * (pieces >= 0)[..., None]).sum(1)  # `standard` divides.
+        x = self.bert(text.questions.clamp(min=0), text.real).last_hidden_state
+        return self.labels(standard(labels)), standard(self.tokens(x))

@@ -1,0 +1,48 @@
+"""SelfGraphVQA's self-supervised losses. Its supplement only names them, so these are our reconstruction.
+
+In each, the first axis is the view. `p` has passed the predictor h and `z` has not; `detach` is the stop-gradient.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from savqa.layers import NEVER
+
+
+class Predictor(nn.Sequential):
+    """h: three layers, all but the last with batch normalisation and ReLU. Only training uses it."""
+
+    def __init__(self, width: int) -> None:
+        def hidden() -> list[nn.Module]:
+            return [nn.Linear(width, width, bias=False), nn.BatchNorm1d(width, track_running_stats=False), nn.ReLU()]
+
+        super().__init__(*hidden(), *hidden(), nn.Linear(width, width))
+
+
+def global_similarity(p: Tensor, z: Tensor) -> Tensor:
+    """D(p, sg(z')) for each graph. p, z: [2, graph, width]."""
+    return -F.cosine_similarity(p, z.detach().flip(0), dim=-1)
+
+
+def local_similarity(p: Tensor, z: Tensor, real: Tensor) -> Tensor:
+    """For each node, D to its nearest node in the other view. p, z: [2, graph, node, width]; real: [2, graph, node]."""
+    cosines = F.normalize(p, dim=-1) @ F.normalize(z.detach().flip(0), dim=-1).mT
+    return -cosines.masked_fill(~real.flip(0)[:, :, None], NEVER).amax(-1) * real
+
+
+def self_similarity(z: Tensor, real: Tensor, temperature: float) -> Tensor:
+    """For each node, CE between its similarities to the others in the two views, whose slots hold the same objects."""
+    z = F.normalize(z, dim=-1)
+    others = real[:, :, None] & ~torch.eye(real.shape[-1], dtype=torch.bool, device=real.device)
+    return cross_view_entropy((z @ z.mT / temperature).masked_fill(~others, NEVER).log_softmax(-1)) * real
+
+
+def cross_view_entropy(log_p: Tensor) -> Tensor:
+    """CE(sg(p'), p) over the last axis. Of the two views' predicate distributions, it is the link regulariser."""
+    return -(log_p.detach().flip(0).exp() * log_p).sum(-1)
+
+
+def spread(z: Tensor) -> Tensor:
+    """Of [n, width] scaled to unit length: near 1 where they point every way, and 0 where they have collapsed."""
+    return F.normalize(z.detach(), dim=-1).var(0, correction=0).sum().sqrt()

@@ -1,0 +1,1 @@
+"""The question maker, which asks GQA-style questions of any scene graph."""

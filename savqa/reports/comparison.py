@@ -1,0 +1,150 @@
+"""Runs side by side: their mean over seeds, and whether a difference is more than noise."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from savqa.config import spelt
+from savqa.errors import InputError
+from savqa.metrics import Marks, margin
+from savqa.reports.tables import Table
+from savqa.training.run import Run
+
+TYPES = ("by_structural", "by_semantic", "by_answer_type")
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: Mapping[str, Any]
+    marks: Marks
+
+    @classmethod
+    def of(cls, run: Run) -> "Scored":
+        if not ((scores := run.scores) and (marks := run.marks)):
+            raise InputError(f"{run.path} has no scores: it has not finished, or its store had no split to score on.")
+        return cls(scores, marks)
+
+    @property
+    def setting(self) -> str:
+        s = self.scores
+        return f"{s['data']}{' (made up)' * s['made_up']}, {s['split']}, {len(self.marks.credits):,} questions"
+
+
+@dataclass(frozen=True)
+class Difference:
+    points: float  # of accuracy
+    margin: float | None  # half its 95% interval; None on a single image
+    one_seed: bool  # on both sides, so that the margin knows nothing of seeds
+
+    @property
+    def verdict(self) -> str:
+        if self.margin is None or abs(self.points) <= self.margin:
+            return "within noise"
+        return ("higher" if self.points > 0 else "lower") + " (one seed)" * self.one_seed
+
+    def __str__(self) -> str:
+        return f"{self.points:+.2f}{'' if self.margin is None else f' ± {self.margin:.2f}'}, {self.verdict}"
+
+
+def mean_credits(seeds: Sequence[Scored]) -> np.ndarray:
+    return np.mean([seed.marks.credits for seed in seeds], 0)
+
+
+def accuracy(seeds: Sequence[Scored]) -> str:
+    """The mean over seeds, with its margin over images."""
+    half = margin(mean_credits(seeds), seeds[0].marks.images)
+    return f"{100 * mean_credits(seeds).mean():.2f}" + ("" if half is None else f" ± {half:.2f}")
+
+
+def spread(seeds: Sequence[Scored]) -> str:
+    values = [seed.marks.accuracy for seed in seeds]
+    return f"{len(values)}, sd {np.std(values, ddof=1):.2f}" if len(values) > 1 else "1"
+
+
+def difference(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Difference:
+    """Two models' seeds on the same questions. Both are taken to vary alike from seed to seed."""
+    if len({seed.marks.exam for seed in (*ours, *theirs)}) > 1:
+        raise InputError("A paired test takes scores on the same questions.")
+    gains = mean_credits(ours) - mean_credits(theirs)
+    sides = [np.array([seed.marks.accuracy for seed in side]) for side in (ours, theirs)]
+    freedom, squares = len(ours) + len(theirs) - 2, sum(((side - side.mean()) ** 2).sum() for side in sides)
+    half = margin(gains, ours[0].marks.images)
+    if half is not None and squares:
+        by_seeds = squares / freedom * (1 / len(ours) + 1 / len(theirs))
+        variance = (half / Z) ** 2 + by_seeds
+        # A few seeds give their spread only roughly, for which Welch and Satterthwaite's t allows.
+        half = float(stdtrit(freedom * (variance / by_seeds) ** 2, 0.975) * np.sqrt(variance))
+    return Difference(100 * float(gains.mean()), half, not freedom)
+
+
+class Comparison:
+    """Runs that differ only in their seed are one model, named after the first of them."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        groups: dict[str, dict[int, Run]] = defaultdict(dict)
+        scored = {run: Scored.of(run) for run in runs}
+        for run in scored:
+            # A second run of one seed is no new evidence, so it becomes a row of its own.
+            key = repr([run.settings, scored[run].marks.exam])
+            while groups[key].setdefault(run.config.seed, run).path != run.path:
+                key += "'"
+        firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
+        forms = [[re.sub(r"(?<=.)-seed\d+(-\w+)?$", "", path.name), path.name, str(path)] for path in firsts]
+        taken = Counter(form for shortest_first in forms for form in set(shortest_first))
+        names = [next(form for form in shortest_first if taken[form] == 1) for shortest_first in forms]
+        self.models = {name: list(seeds.values()) for name, seeds in zip(names, groups.values(), strict=True)}
+        self.scored = {name: [scored[run] for run in seeds] for name, seeds in self.models.items()}
+
+    def alike(self) -> list[list[str]]:
+        """Sets of models that may be ranked: on the same questions and graphs. One that sees no graph joins each."""
+        kind = {name: (seeds[0].marks.exam, seeds[0].scores["graphs"]) for name, seeds in self.scored.items()}
+        with_graphs = {exam for exam, graphs in kind.values() if graphs != "none"}
+        kinds = [key for key in dict.fromkeys(kind.values()) if key[1] != "none" or key[0] not in with_graphs]
+        return [[name for name in kind if kind[name] in (key, (key[0], "none"))] for key in kinds]
+
+    def title(self, names: Sequence[str]) -> str:
+        graphs = max((self.scored[name][0].scores["graphs"] for name in names), key=lambda label: label != "none")
+        return f"{self.scored[names[0]][0].setting}; graphs: {graphs}"
+
+    def differences(self) -> Table:
+        values = {name: seeds[0].settings for name, seeds in self.models.items()}
+        keys = dict.fromkeys(key for found in values.values() for key in found)
+        rows = [[key, *(spelt(found.get(key, "-")) for found in values.values())] for key in keys]
+        return Table("What differs", ["", *values], [row for row in rows if len(set(row[1:])) > 1])
+
+    def accuracies(self) -> list[Table]:
+        tables, sets = [], self.alike()
+        for first, *others in sets:
+            scored = {name: self.scored[name] for name in (first, *others)}
+            rows = [
+                [name, accuracy(seeds), spread(seeds), str(difference(seeds, scored[first])) if name in others else ""]
+                for name, seeds in scored.items()
+            ]
+            title = f"Accuracy on {self.title([first, *others])}"
+            notes = ["An accuracy's ± is over images. A difference's is paired, and also holds the spread over seeds."]
+            if len(sets) > 1:
+                notes.append("Other tables have other questions or graphs, and cannot be ranked with this one.")
+            tables.append(Table(title, ["", "accuracy", "seeds", f"against {first}"], rows, notes))
+            if kinds := self.by_type([first, *others]):
+                tables.append(kinds)
+        return tables
+
+    def by_type(self, names: Sequence[str]) -> Table | None:
+        first, rows = self.scored[names[0]][0].scores, []
+        for table in filter(first.get, TYPES):
+            for key, count in first["counts"][table].items():
+                means = (np.mean([seed.scores[table][key] for seed in self.scored[name]]) for name in names)
+                rows.append([f"{table[3:].replace('_', ' ')}: {key}", f"{count:,}", *(f"{x:.1f}" for x in means)])
+        return Table("By question type", ["", "questions", *names], rows) if rows else None
+
+    def tables(self) -> list[Table]:
+        return [self.differences()] * (len(self.models) > 1) + self.accuracies()
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.tables()))

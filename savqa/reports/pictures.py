@@ -1,0 +1,220 @@
+"""Figures of examples: photos, graphs, masks, SuperNodes and attention."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from textwrap import fill, shorten
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from savqa.data.photos import open_photo
+from savqa.data.scene import SIDES, SceneGraph, suppress
+from savqa.data.store import Store
+from savqa.models.sa_vqa.graphs import Masks
+from savqa.reports.style import PALETTE, panels, styled
+from savqa.training.attending import AttentionMap, Steps
+
+Labelled = tuple[Sequence[str], np.ndarray]  # node labels and their adjacency matrix
+MOST_BOXES = 8  # drawn on a photo, so that the labels stay legible
+MOST_TICKS = 45
+
+
+@styled
+def examples(store: Store, split: str, count: int = 3) -> Figure:
+    """Images with their largest annotated objects and one question each."""
+    data = store.split(split)
+    rows = np.unique(data.image, return_index=True)[1]
+    questions = [
+        data.question(row)
+        for row in sorted(rows, key=lambda row: data.images[data.image[row]] not in data.graphs)[:count]
+    ]
+    figure, axes = panels(1, len(questions), 10, 3.6)
+    for ax, q in zip(axes, questions, strict=True):
+        scene = data.graphs.get(q.image) or SceneGraph.annotated([])
+        largest = np.argsort(-(scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(1))[:MOST_BOXES]
+        draw_photo(ax, store.photo(q.image), scene.boxes[largest], [scene.name(n) for n in largest])
+        ax.set_title(f"{fill(q.text, 38)}\n{', '.join(answer for answer, _ in q.answers)}", fontsize=9)
+    return figure
+
+
+@styled
+def graphs(named: Mapping[str, Labelled]) -> Figure:
+    """Fig. 3: each graph above its adjacency matrix."""
+    figure, axes = panels(2, len(named), 5 * len(named) if len(named) < 3 else 13, 9)
+    for (title, (labels, adjacency)), top, bottom in zip(named.items(), axes, axes[len(named) :], strict=False):
+        graph = nx.from_numpy_array(adjacency & ~np.eye(len(labels), dtype=bool))
+        places = nx.forceatlas2_layout(graph, seed=0, gravity=3, max_iter=300) if len(labels) > 1 else {0: (0, 0)}
+        if labels:
+            nx.draw_networkx_edges(graph, places, ax=top, edge_color="0.75", node_size=0)
+        for n, label in enumerate(labels):
+            box = {"boxstyle": "round,pad=0.2", "facecolor": "#dcebf7", "edgecolor": "none"}
+            top.text(*places[n], label, ha="center", va="center", fontsize=8, bbox=box)
+        top.update_datalim(list(places.values()))
+        top.autoscale_view()
+        top.set_title(title)
+        top.axis("off")
+        _matrix(bottom, adjacency, labels, labels, "Greens", vmax=1.4)
+    return figure
+
+
+@styled
+def masks(stages: Masks, image: Sequence[str], question: Sequence[str]) -> Figure:
+    """Fig. 4 (c): G in each stage. A row attends to the columns that are filled in."""
+    labels = [*image, *question]
+    figure, axes = panels(1, 3, 13, 4.8)
+    for ax, mask, title in zip(axes, stages, ("1. Question", "2. Cross-modality", "3. All four regions"), strict=True):
+        _matrix(ax, np.pad(mask, (len(labels) - len(mask), 0)), labels, labels, "Greens", vmax=1.4)
+        ax.axhline(len(image) - 0.5, color="black", linewidth=0.8)
+        ax.axvline(len(image) - 0.5, color="black", linewidth=0.8)
+        ax.set_title(title)
+    return figure
+
+
+@styled
+def supernodes(photo: Path | None, scene: SceneGraph, truths: Mapping[int, str]) -> Figure:
+    """The weights of some regions' candidate names. `truths` gives those regions and their annotated names."""
+    figure, axes = panels(1, 1 + len(truths), 4 + 2.3 * len(truths), 3, width_ratios=[3] + [1] * len(truths))
+    draw_photo(axes[0], photo, scene.boxes[list(truths)], [str(n) for n in truths])
+    for ax, color, (n, truth) in zip(axes[1:], PALETTE, truths.items(), strict=False):
+        ax.barh([scene.words[name] for name in scene.names[n]], scene.confidences[n], color=color)
+        ax.set(title=f"{n}: {truth}", xlim=(0, 1), xlabel="weight")
+        ax.invert_yaxis()
+    return figure
+
+
+@styled
+def attention(maps: Sequence[AttentionMap], top: int = 3, most: int = 12) -> Figure:
+    """Fig. 5: for each question, the boxes that its words attend to most, and the weights of the `most` strongest."""
+    figure, axes = panels(len(maps), 2, 10, 3.5 * len(maps))
+    for found, left, right in zip(maps, axes[::2], axes[1::2], strict=True):
+        order = np.argsort(-found.weights.sum(1), kind="stable")[:most]
+        draw_photo(left, found.photo, found.boxes[order[:top]], [found.labels[n] for n in order[:top]])
+        left.set_title(
+            f"{fill(found.question, 55)}\npredicted: {found.prediction}; annotated: {found.answer}", fontsize=9
+        )
+        image = _matrix(
+            right, found.weights[order], [found.labels[n] for n in order], found.words, "magma", aspect="auto"
+        )
+        figure.colorbar(image, label=f"attention, {found.stream} stream")
+    return figure
+
+
+@styled
+def explanation(found: AttentionMap, scene: SceneGraph, ranking: Sequence[tuple[str, float]], most: int = 6) -> Figure:
+    """One answer: the objects that drew the most attention, on the photo and as a graph, and the words that paid it."""
+    figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
+    order = suppress(found.boxes, found.weights.sum(1), most, 0.6)  # Detectors find one thing several times.
+    labels = [found.labels[n] for n in order]
+    draw_photo(photo, found.photo, found.boxes[order], labels)
+    photo.set_title(fill(shorten(found.question, 160), 55))
+    draw_scene(graph, scene, order, labels)
+    if order:
+        figure.colorbar(_matrix(weights, found.weights[order], labels, found.words, "magma", aspect="auto"))
+    weights.set_title("Attention of each word, last block")
+    bars = answers.barh(*zip(*ranking[:10], strict=True), color=PALETTE[0])
+    answers.bar_label(bars, fmt="%.2f", padding=3, fontsize=9)
+    answers.set(title="Answers", xlabel="probability", xlim=(0, 1.1))
+    answers.invert_yaxis()
+    return figure
+
+
+def draw_scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str]) -> None:
+    """Some objects in a ring, each with its two likeliest attributes, and the likeliest edges among them."""
+    turns = np.linspace(0, 2 * np.pi, len(objects), endpoint=False)
+    places, drawn = dict(zip(objects, np.stack([np.sin(turns), np.cos(turns)], 1), strict=True)), set[frozenset[int]]()
+    sided = [scene.words[predicate] in SIDES for predicate in scene.edges[:, 1]]
+    for a, predicate, b in scene.edges[np.argsort(sided - 2 * scene.edge_confidences, kind="stable")].tolist():
+        if a != b and {a, b} <= places.keys() and {a, b} not in drawn and len(drawn) <= len(objects):
+            drawn.add(frozenset((a, b)))
+            ax.annotate(
+                "", places[b], places[a], arrowprops={"arrowstyle": "-|>", "color": "0.6", "shrinkA": 26, "shrinkB": 26}
+            )
+            box, (x, y) = {"facecolor": "white", "edgecolor": "none", "pad": 1}, 0.58 * places[a] + 0.42 * places[b]
+            ax.text(
+                x,
+                y,
+                scene.words[predicate],
+                ha="center",
+                va="center",
+                fontsize=7,
+                bbox=box,
+            )
+    likeliest = scene.attributes[np.argsort(-scene.attribute_confidences, kind="stable")]
+    for n, label, color in zip(objects, labels, PALETTE, strict=False):
+        about = [scene.words[attribute] for owner, attribute in likeliest if owner == n][:2]
+        style = {"boxstyle": "round", "facecolor": "white", "edgecolor": color, "linewidth": 2}
+        ax.text(
+            places[n][0],
+            places[n][1],
+            f"{label}\n{', '.join(about)}".strip(),
+            ha="center",
+            va="center",
+            fontsize=8,
+            bbox=style,
+        )
+    ax.set(title=f"Scene graph: {len(objects)} of {len(scene.boxes)} objects", xlim=(-1.3, 1.3), ylim=(-1.25, 1.25))
+    ax.axis("off")
+
+
+def draw_photo(ax: Axes, path: Path | None, boxes: np.ndarray, labels: Sequence[str]) -> None:
+    """Boxes on their photo, or on a blank where the data came without photos."""
+    photo = open_photo(path) if path else Image.new("RGB", (400, 300), "whitesmoke")
+    ax.imshow(photo, extent=(0, 1, 1, 0), aspect=photo.height / photo.width)
+    taken: list[tuple[float, float]] = []
+    for (left, top, right, bottom), label, color in zip(boxes, labels, PALETTE, strict=False):
+        ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor=color, linewidth=1.8))
+        y = max(top, 0.06)
+        while any(abs(left - a) < 0.22 and abs(y - b) < 0.06 for a, b in taken):
+            y += 0.02
+        taken.append((left, y))
+        box = {"facecolor": color, "edgecolor": "none", "pad": 1}
+        ax.text(left, y, label, fontsize=8, color="white", va="bottom", bbox=box, in_layout=False)
+    ax.axis("off")
+
+
+def _matrix(
+    ax: Axes, values: np.ndarray, rows: Sequence[str], columns: Sequence[str], colors: Any, **options: Any
+) -> AxesImage:
+    image = ax.imshow(values, cmap=colors, vmin=0, interpolation="nearest", **options)
+    for axis, labels, rotation in ((ax.yaxis, rows, 0), (ax.xaxis, columns, 90)):
+        if len(labels) <= MOST_TICKS:
+            axis.set_ticks(range(len(labels)), labels, rotation=rotation, fontsize=8 if len(labels) < 25 else 6)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return image
+
+
+@styled
+def steps(found: Steps, most: int = 6, top: int = 4) -> Figure:
+    """The photo, the graph of the objects that the answer leans on, and what each instruction attended to most."""
+    figure, scene = Figure((12, 7.6), dpi=100, layout="constrained"), found.scene
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[6, 5])[:, 0]
+    (photo, graph), columns = above.subplots(1, 2), below.subplots(2, len(found.nodes), squeeze=False).T
+    names = [f"{n} {scene.name(n)}" for n in range(len(scene.boxes))]
+    order = suppress(scene.boxes, found.gates, most, 0.6)
+    draw_photo(photo, found.photo, scene.boxes[order], [names[n] for n in order])
+    asked = fill(shorten(found.question, 160), 60)
+    photo.set_title(f"{asked}\npredicted: {found.prediction}; annotated: {found.answer}")
+    draw_scene(graph, scene, order, [names[n] for n in order])
+    # A pair of nodes is one edge to the GAT, and is named here by its likeliest predicate.
+    likeliest = [*{(*scene.edges[n, ::2],): n for n in np.argsort(scene.edge_confidences, kind="stable")}.values()]
+    edges = [f"{names[a]} {scene.words[predicate]} {names[b]}" for a, predicate, b in scene.edges[likeliest].tolist()]
+    kinds = (found.nodes, found.edges[:, likeliest])
+    for step, axes in enumerate(columns):
+        axes[0].set_title(f"Instruction {step + 1}")
+        for ax, weights, labels, color in zip(axes, kinds, (names, edges), PALETTE, strict=False):
+            best = np.argsort(-weights[step], kind="stable")[:top]
+            ax.barh(range(len(best)), weights[step, best], color=color, alpha=0.3)
+            for row, n in enumerate(best):
+                ax.annotate(shorten(labels[n], 42), (0, row), (2, 0), textcoords="offset points", va="center", size=7)
+            ax.set(yticks=[], ylim=(top - 0.5, -0.5), xlim=(0, weights.max(initial=0.01)))
+            ax.tick_params(labelsize=7)
+    columns[0][0].set_ylabel("nodes")
+    columns[0][1].set_ylabel("edges")
+    return figure

@@ -1,0 +1,1 @@
+"""The papers' experiments and tables, and what the notebooks share."""

@@ -1,0 +1,81 @@
+"""Notebooks, executed, as one report."""
+
+import logging
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+
+from savqa.data.store import Store
+from savqa.errors import FOR_THE_USER, InputError
+from savqa.files import read_json
+from savqa.reports.html import write_report
+
+log = logging.getLogger(__name__)
+
+
+def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, workers: int, device: str) -> Path:
+    parameters = {"store": str(store.path), "out": str(out), "preset": preset, "workers": workers, "device": device}
+    for n, source in enumerate(sources, 1):
+        log.info("[%d/%d] %s", n, len(sources), source.name)
+        began = time.monotonic()
+        execute(source, out / "notebooks" / source.name, **parameters)
+        log.info("      done in %.0f s", time.monotonic() - began)
+    # With those of earlier commands, so that a short one does not replace a whole report.
+    executed = [path for source in notebooks() if _ended(path := out / "notebooks" / source.name, store, preset)]
+    name = store.manifest["name"]
+    note = (
+        "The scenes and questions here are made up. Their scores show that the parts work, and say nothing about GQA."
+        if store.manifest["made_up"]
+        else f"Every score here was measured on {name}, except where it is marked as the paper's."
+    )
+    write_report(out / "report.html", executed, f"SA-VQA and SelfGraphVQA on {name}", note)
+    return out / "report.html"
+
+
+def _ended(notebook: Path, store: Store, preset: str) -> bool:
+    """Whether it was executed to its end, on this store and at this size."""
+    try:
+        record = read_json(notebook)["metadata"]["papermill"]
+    except (InputError, KeyError):  # absent, cut short, or not executed
+        return False
+    given = record["parameters"].get("store"), record["parameters"].get("preset")
+    return bool(record["end_time"]) and not record["exception"] and given == (str(store.path), preset)
+
+
+def notebooks(pattern: str = "[0-9]*") -> list[Path]:
+    """By default the numbered ones, which tell one story and take the same parameters."""
+    return sorted(Path(str(files("savqa.notebooks"))).glob(f"{pattern}.ipynb"))
+
+
+def execute(source: Path, target: Path, **parameters: Any) -> Path:
+    """Executes one notebook, passing on its progress lines."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Not under TMPDIR, which can be too long for a socket.
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+
+        class Kernels(AsyncKernelManager):
+            """This interpreter, whatever kernels the user has installed, behind private sockets and no port."""
+
+            def __init__(self, **options: Any) -> None:
+                specs = KernelSpecManager(kernel_dirs=[])
+                super().__init__(**options, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
+
+        # The kernel would log the interrupt that shuts it down as an error.
+        kernel = {"kernel_manager_class": Kernels, "extra_arguments": ["--log-level=CRITICAL"]}
+        try:
+            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (source, target))  # It formats them.
+            papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr, **kernel)
+        except papermill.PapermillExecutionError as error:
+            for kind in FOR_THE_USER:
+                if error.ename == kind.__name__:
+                    raise kind(error.evalue) from None
+            raise
+    return target

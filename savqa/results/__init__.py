@@ -1,1 +1,0 @@
-"""Scores as text, figures and the report."""

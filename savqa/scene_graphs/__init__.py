@@ -1,0 +1,1 @@
+"""From photos to regions, and from regions to a `SceneGraph`."""

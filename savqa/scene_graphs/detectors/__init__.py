@@ -1,0 +1,1 @@
+"""Detectors, one file each: from photos to labelled regions."""

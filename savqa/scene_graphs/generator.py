@@ -1,0 +1,101 @@
+"""The scene-graph generator: names, attributes and predicates for a detector's regions."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from savqa.config import Generator
+from savqa.layers import MLP, Loss, standard
+
+PAIR_WIDTH = 128
+GEOMETRY = 18
+
+
+@dataclass(frozen=True)
+class RegionBatch:
+    """The packed regions of several images. Labels are rows of the generator's own lists."""
+
+    boxes: Tensor  # [region, 4]
+    features: Tensor  # [region, width]
+    names: Tensor  # [region, name]: the detector's confidence in each
+    attributes: Tensor  # [region, attribute]: likewise
+    pairs: Tensor  # [pair, 2]: ordered pairs of regions in one image
+
+
+class Labeller(nn.Module):
+    """Logits that start at the detector's label and its neighbours in meaning, and learn a correction."""
+
+    vectors: Tensor
+
+    def __init__(self, vectors: Tensor, width: int) -> None:
+        super().__init__()
+        self.register_buffer("vectors", F.normalize(vectors - vectors.mean(0), dim=-1), persistent=False)
+        self.trust = nn.Parameter(torch.tensor([4.0, 6.0]).log())  # in the label itself, and in its neighbours
+        # The correction is a direction among word vectors, so what is learned of one name carries to like ones.
+        self.correction, self.bias = nn.Linear(width, vectors.shape[1]), nn.Parameter(torch.zeros(len(vectors)))
+        for weights in self.correction.parameters():
+            nn.init.zeros_(weights)
+
+    def meaning(self, detected: Tensor) -> Tensor:
+        return F.normalize(detected @ self.vectors, dim=-1)
+
+    def forward(self, x: Tensor, detected: Tensor) -> Tensor:
+        own, near = self.trust.exp()
+        return own * detected + (near * self.meaning(detected) + self.correction(x)) @ self.vectors.T + self.bias
+
+
+class SceneGraphGenerator(nn.Module):
+    def __init__(
+        self, config: Generator, names: Tensor, attributes: Tensor, predicates: int, feature_width: int
+    ) -> None:
+        super().__init__()
+        self.regions = nn.Linear(feature_width, config.width)
+        self.labels = nn.Linear(names.shape[1] + 4, config.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.names, self.attributes = Labeller(names, config.width), Labeller(attributes, config.width)
+        self.roles, self.geometry = nn.Linear(config.width, 2 * PAIR_WIDTH), MLP(GEOMETRY, PAIR_WIDTH, PAIR_WIDTH)
+        self.predicates = nn.Linear(PAIR_WIDTH, 1 + predicates)
+        with torch.no_grad():
+            self.predicates.bias[0] = 8.0  # Most pairs have no edge.
+
+    def forward(self, batch: RegionBatch) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits: [region, name], [region, attribute] and [pair, 1 + predicate], where 0 is no edge."""
+        x = self._describe(batch)
+        names, attributes = self.names(x, batch.names), self.attributes(x, batch.attributes)
+        return names.float(), attributes.float(), self._relate(x, batch)
+
+    def links(self, batch: RegionBatch) -> Tensor:
+        """Log-probabilities of each pair's predicate, given that it has one: [pair, predicate]."""
+        return self._relate(self._describe(batch), batch)[:, 1:].log_softmax(1)
+
+    def _describe(self, batch: RegionBatch) -> Tensor:
+        described = torch.cat([standard(self.names.meaning(batch.names)), batch.boxes], 1)
+        return self.dropout(F.relu(self.regions(standard(batch.features.float())) + self.labels(described)))
+
+    def _relate(self, x: Tensor, batch: RegionBatch) -> Tensor:
+        subjects, objects = self.roles(x).chunk(2, 1)
+        a, b = batch.pairs.T
+        placed = self.geometry(geometry(batch.boxes[a], batch.boxes[b]))
+        return self.predicates(F.relu(subjects.index_select(0, a) + objects.index_select(0, b) + placed)).float()
+
+
+def geometry(a: Tensor, b: Tensor) -> Tensor:
+    """How two boxes lie, [pair, 4] each: their corners, offsets, gaps, and how much of each the other covers."""
+    shared = (torch.minimum(a[:, 2:], b[:, 2:]) - torch.maximum(a[:, :2], b[:, :2])).clamp(min=0).prod(1, keepdim=True)
+    covered = [shared / (box[:, 2:] - box[:, :2]).prod(1, keepdim=True).clamp(min=1e-6) for box in (a, b)]
+    return 4 * torch.cat([a - 0.5, b - 0.5, a - b, a - b.roll(2, 1), *covered], 1)
+
+
+def label_loss(logits: Tensor, labels: Tensor) -> Loss:
+    """Cross-entropy for each row of labels, [n, 2]: a row of the logits and its class. A row may have several."""
+    rows, classes = labels.T
+    return Loss(F.cross_entropy(logits.index_select(0, rows), classes, reduction="sum"), len(labels))
+
+
+def edge_loss(logits: Tensor, edges: Tensor) -> Loss:
+    """The density-normalised loss of Knyazev et al.: summed over all pairs, counted over annotated edges, [n, 2]."""
+    unlinked = torch.ones_like(logits[:, 0], dtype=torch.long).index_fill(0, edges[:, 0], 0)
+    background = F.cross_entropy(logits, torch.zeros_like(unlinked), reduction="none")
+    return Loss(label_loss(logits, edges).sum + (background * unlinked).sum(), len(edges))

@@ -1,0 +1,97 @@
+"""A split's regions in another view, as a stage: detected anew on noisy photos, or else disturbed as they are."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL.Image import Image
+
+from savqa.config import Config
+from savqa.data.photos import open_photo
+from savqa.data.scene import Regions
+from savqa.data.stage import stage
+from savqa.data.store import Store
+from savqa.data.table import Records, Table, write_records, write_table
+from savqa.data.words import Vocabulary
+from savqa.errors import InputError
+from savqa.files import digest
+from savqa.scene_graphs.noise import lots, noisy_photo, noisy_regions, turned_back
+
+log = logging.getLogger(__name__)
+TRAINING_TURN, TEST_TURN = 10, 45  # degrees at most. A larger turn would teach wrong answers on left and right.
+
+
+@dataclass(frozen=True)
+class View:
+    regions: Records[Regions]
+    frames: Table  # each region's box on the original photo, in the same rows
+
+    def frame(self, image: str) -> np.ndarray:
+        return self.frames.columns["boxes"][self.regions.row[image]]
+
+
+def best_augmentation(store: Store, config: Config) -> str:
+    """A noisy photo is only like its anchor if the store's own detector made that."""
+    return "graph" if not config.uses_regions else "photos" if store.manifest["detector"] else "regions"
+
+
+def view(store: Store, split: str, kind: str, turn: float, number: int, device: str) -> View:
+    """The `number`th view of the images of a split's questions. `kind` is photos or regions."""
+    images = [image for image in store.split(split).images if image in store.regions]
+
+    def build(folder: Path) -> None:
+        frames: dict[str, np.ndarray] = {}
+
+        def rows() -> Iterator[tuple[str, Regions]]:
+            for image, (regions, frames[image]) in zip(images, found, strict=True):
+                yield image, regions
+
+        if kind == "photos":
+            found = _detected(store, images, turn, number, device, folder / "detected")
+        else:
+            disturbed = (noisy_regions(store.regions[image], lots(image, turn, number)) for image in images)
+            found = ((regions, regions.boxes) for regions in disturbed)
+        for table in ("regions", "frames"):
+            shutil.rmtree(folder / table, ignore_errors=True)
+        write_records(folder / "regions", rows())
+        write_table(folder / "frames", ((image, {"boxes": boxes}) for image, boxes in frames.items()))
+        shutil.rmtree(folder / "detected", ignore_errors=True)
+
+    key = [digest(images), kind, turn, number]
+    folder = stage(store, "view", key, build, resume=True)
+    return View(Records(folder / "regions", Regions, store.lexicon.words), Table(folder / "frames"))
+
+
+def _detected(
+    store: Store, images: list[str], turn: float, number: int, device: str, scratch: Path
+) -> Iterator[tuple[Regions, np.ndarray]]:
+    """Each image's regions, and their boxes on the original photo."""
+    from savqa.scene_graphs.detection import Detected, detect
+    from savqa.scene_graphs.detectors.owlvit import Detector
+
+    photos = {image: path for image in images if (path := store.photo(image))}
+    if missing := [image for image in images if image not in photos]:
+        raise InputError(
+            f"{len(missing):,} photos, such as {missing[0]}, are no longer in {store.manifest['source']}, and noisy "
+            "views need them. Put them back; a training can also --set selfgraph.augment=regions."
+        )
+    words = Vocabulary()
+    for word in store.lexicon.words:
+        words[word]
+
+    def disturb(image: str, photo: Image) -> Image:
+        rng = lots(image, turn, number)
+        return noisy_photo(photo, rng.uniform(-turn, turn), rng)
+
+    detector = Detector(store.manifest["detector"], device)
+    source = Detected(detector, words, photos, scratch, lambda jobs: (detect(detector, job, disturb) for job in jobs))
+    source.width = store.feature_width
+    if source.signature != store.manifest["signatures"]["regions"]:
+        raise InputError(f"{store.manifest['detector']} is no longer the detector that {store.path} was made with.")
+    sizes = {image: open_photo(path).size for image, path in photos.items()}
+    log.info("Detecting regions on %s noisy photos.", f"{len(images):,}")
+    for image, regions in source.read(photos):
+        yield regions, turned_back(regions.boxes, lots(image, turn, number).uniform(-turn, turn), sizes[image])

@@ -1,0 +1,119 @@
+"""A cluster of two nodes on this machine, joined by its address, with an MLflow server."""
+
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import ray
+import torch
+from helpers import SIAMESE, free_port, mlflow_runs, train
+from ray.cluster_utils import Cluster
+
+import savqa
+from ray_jobs.cluster import environment, private, unprobing
+from savqa.files import read_rows
+from savqa.training import tracking
+from savqa.training.checkpoint import read_progress
+
+
+@pytest.fixture(scope="module")
+def address():
+    with private() as folder, environment({"RAY_TMPDIR": folder}):
+        Path(folder, "ray").mkdir()
+        options = {"num_cpus": 1, "object_store_memory": 1 << 27, "node_ip_address": "127.0.0.1"}
+        with unprobing(folder):
+            cluster = Cluster(True, head_node_args=options | {"include_dashboard": False})
+            cluster.add_node(**options)
+        try:
+            yield cluster.address
+        finally:
+            cluster.shutdown()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    port = free_port()
+    options = ["--backend-store-uri", f"sqlite:///{tmp_path}/server.db", "--port", str(port), "--workers", "1"]
+    command, environment = [sys.executable, "-m", "mlflow", "server", *options], os.environ | tracking.SETTINGS
+    with subprocess.Popen(command, env=environment, cwd=tmp_path, start_new_session=True) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                    break
+                time.sleep(0.5)
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+            yield
+        finally:
+            os.killpg(process.pid, signal.SIGTERM)
+
+
+def test_a_killed_worker_is_replaced_and_the_run_ends_as_one(address, server, store, tmp_path):
+    notes, out = tmp_path / "notes", tmp_path / "run"
+    notes.mkdir()
+
+    def mortal_head(inputs, answers, config):
+        """Notes where it trains. The second worker is killed once, after the first epoch."""
+
+        def note(head, arguments):
+            if head.training:
+                (notes / f"{ray.get_runtime_context().get_node_id()} {os.getpid()}").touch()
+                if torch.distributed.get_rank() and read_progress(out).epochs and not (tmp_path / "killed").exists():
+                    (tmp_path / "killed").touch()
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+        head = torch.nn.Linear(inputs, answers)
+        head.register_forward_pre_hook(note)
+        return head
+
+    options = {"graphs": "true", "set": SIAMESE, "epochs": 3, "parts": {"head": mortal_head}}
+    run = train(store, out, workers=2, address=address, track=True, **options)
+    nodes, processes = map(set, zip(*(path.name.split() for path in notes.iterdir()), strict=True))
+    assert (len(nodes), len(processes), run.finished) == (2, 4, True)
+    assert [row["epoch"] for row in run.curves()[1:]] == [1, 2, 3]
+    [found] = mlflow_runs(tmp_path)
+    assert (found.info.status, found.data.metrics["epoch"]) == ("FINISHED", 3)
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_reproduce_spreads_its_experiments_over_the_cluster(address, store, tmp_path):
+    report = savqa.reproduce(store, tmp_path, size="tiny", seeds=2, only=["exp14"], address=address).read_text()
+    runs = savqa.find_runs(tmp_path / "runs")
+    assert [run.manifest["provenance"][0]["threads"] for run in runs] == [1, 1]  # a node's one CPU
+    assert "<td>2, sd " in report
+
+
+@pytest.mark.parametrize("on_ray", [False, True])
+def test_sigterm_leaves_a_checkpoint(request, store, tmp_path, on_ray):
+    out, where = tmp_path / "run", ["--workers", "2", "--address", request.getfixturevalue("address")] * on_ray
+    options = ["--preset=tiny", "--graphs=true", "--device=cpu", "--no-track", "--epochs=1", "--set=train.batch=1"]
+    command = [sys.executable, "-m", "savqa", "train", store.path, "--out", out, *options, *where]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while not read_rows(out / "metrics.jsonl") and process.poll() is None:
+            time.sleep(0.02)
+        process.terminate()
+        message = process.communicate()[1]
+    progress = read_progress(out)
+    assert progress.step > 0 and progress.epochs == 0
+    assert f"checkpoint at step {progress.step}" in message and "Traceback" not in message and process.returncode
+    assert not (out / "stop").exists()
+
+
+def test_a_node_reads_its_own_copy_of_the_same_store_only(store, files, tmp_path, monkeypatch):
+    copy = shutil.copytree(store.path, tmp_path / "copy", ignore=shutil.ignore_patterns("stages"))
+    other = savqa.prepare("gqa", files, tmp_path / "other", max_images=3)
+    for local, used in ((copy, copy), (other.path, store.path), (tmp_path / "absent", store.path)):
+        monkeypatch.setenv("SAVQA_LOCAL_STORE", str(local))
+        found = pickle.loads(pickle.dumps(store))
+        assert (found.path, found.regions.table.folder.parent, found.split("val").folder.parent) == (
+            store.path,
+            used,
+            used,
+        )

@@ -1,0 +1,52 @@
+import pytest
+import torch
+from helpers import ALIGNED, CPU, EXACT, SIAMESE, state, task, train
+from torch.testing import assert_close
+
+import savqa
+from savqa.training.loader import Parcel, moved
+from savqa.training.loop import fit
+from savqa.training.step import stepper
+from savqa.training.team import Team
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+CUDA = torch.device("cuda")
+MODELS = {
+    "paper": {},
+    "joint": {"model.streams": "joint"},
+    "aligned": ALIGNED,
+    "selfgraph": SIAMESE | {"selfgraph.link": True, "train.optimiser": "adabelief"},
+}
+
+
+@pytest.mark.parametrize("name", [*MODELS, "bert"])
+def test_every_stage_trains_on_cuda_and_the_run_answers_alike_on_a_cpu(store, bert, tmp_path, name):
+    changes = MODELS.get(name, SIAMESE | bert) | {"train.batch": 8}  # enough steps for loaders to start
+    run = train(store, tmp_path / "run", device="cuda", seed=5, epochs=3, set=changes)
+    assert run.curves()[-1]["loss"] < run.curves()[1]["loss"]
+    there, here = (savqa.predict(run, store, "val", device=device) for device in ("cuda", "cpu"))
+    assert sum(there[key] == here[key] for key in here) > 0.8 * len(here)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_step_never_waits_for_the_gpu(store, tmp_path, name):
+    work = task(store, tmp_path / "run", CUDA, **MODELS[name])
+    model = work.model().to(CUDA)
+    take_step = stepper(work, model, CUDA, Team())
+    try:
+        for step, mode in enumerate(("default", "error")):
+            torch.cuda.set_sync_debug_mode(mode)
+            batch = work.load(work.training[:16], 0)
+            totals = take_step(Parcel.of(batch).pin_memory() if work.static else moved(batch, CUDA), step, 1e-3)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert totals.isfinite().all()
+
+
+def test_replayed_steps_are_the_steps_that_a_cpu_takes(store, tmp_path):
+    work = task(store, tmp_path / "run", CUDA, **EXACT, **{"train.epochs": 1, "train.learning_rate": 1e-5})
+    for device in (CPU, CUDA):
+        (tmp_path / device.type).mkdir()
+        fit(work, tmp_path / device.type, device)
+    assert work.static
+    assert_close(state(tmp_path / "cuda"), state(tmp_path / "cpu"), rtol=0.02, atol=3e-4)

@@ -1,0 +1,157 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+from zipfile import ZipFile
+
+import papermill
+import pytest
+from helpers import editing, mlflow_runs
+
+import savqa
+from savqa.reports import bars
+from savqa.reports.html import write_report
+from savqa.reports.tables import Table
+from savqa.reproduction.experiments import EXPERIMENTS, Experiment
+from savqa.reproduction.notebooks import execute, notebooks
+from savqa.reproduction.study import Study
+from savqa.reproduction.tables import Papers
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    for name in ("savqa", "ray_jobs", "notebooks"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "."], cwd=folder, check=True
+    )
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    """The command of an environment outside the checkout, which has the wheel and borrows only its dependencies."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
+    python = folder / "bin" / "python"
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel], check=True)
+    # Only the folder joins the path, and not what its own .pth files add: the checkout stays out.
+    (next(folder.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "bin" / "savqa"
+
+
+def test_the_wheel_holds_every_source_file(wheel):
+    sources = (path for name in ("savqa", "ray_jobs") for path in (ROOT / name).rglob("*.*") if path.suffix != ".pyc")
+    assert {path.relative_to(ROOT).as_posix() for path in sources} <= set(ZipFile(wheel).namelist())
+
+
+def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(installed, store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = tmp_path / "my {tables} é"
+    command = [installed, "reproduce", store.path, "--out", out, "--size", "tiny", "--device", "cpu"]
+    with subprocess.Popen([*command, "--only", "table2", "--workers", "1"], stderr=subprocess.PIPE, text=True) as first:
+        assert "9 of 9 trainings are to do. Estimate: " in first.stderr.readline()
+        assert any(line.startswith("[2/9]") for line in first.stderr)
+        first.kill()
+    done = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/scores.json")}
+    assert len(done) == 2
+
+    subprocess.run(command, check=True)
+    report = (out / "report.html").read_text()
+    assert done == {path: path.stat().st_mtime_ns for path in done}
+    executed = sorted((out / "notebooks").iterdir())
+    assert [path.name for path in executed] == [path.name for path in notebooks()]
+    for path in executed:
+        assert str(installed.parent.parent) in json.loads(path.read_text())["metadata"]["papermill"]["input_path"]
+        assert "image/png" in json.loads(path.read_text())["cells"][-1]["outputs"][-1]["data"]
+    assert report.count("<section") == len(executed) == 13
+    assert "made up" in report and 'src="http' not in report
+    assert "<math" in report and "$$" not in report
+    for title in ("Table 1", "Table 2", "Table 3", "SNS accuracy", "Diagnostic", "A.1", "E.1", "F.1", "F.2"):
+        assert re.search(f"<caption>[^<]*{title}", report)
+    assert report.count("<td>not run") == 4  # Table 1's half on VQA-v2
+    # The notebooks opened the runs that were there, and experiments with one seed shared its generator.
+    [run] = map(savqa.Run, out.glob("runs/exp8-seed0-*"))
+    assert f"<td>67.65</td><td>{run.scores['accuracy']:.2f} ±" in report
+    assert not list(out.glob("runs/savqa-seed0-*"))
+    assert len(savqa.find_runs(out / "runs", "params.`model.guided` = 'False'")) == 1
+    assert {found.info.status for found in mlflow_runs(out / "runs")} == {"FINISHED"}
+
+
+def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
+    (files / "obj36.tsv").unlink()
+    study = Study(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path, "tiny", "cpu")
+    diverging = Experiment("exp14", "", "savqa", {"train.learning_rate": 1e30})
+    study.train(study.jobs([diverging, EXPERIMENTS["exp9"]], 1))
+    with pytest.raises(savqa.InputError, match="diverged"):
+        study.runs(diverging)
+    papers = Papers(study)
+    assert "Predicted graphs need regions" in str(papers.table_2()) and "not run" in str(papers.figure_5())
+    assert [row[2] == "not run" for row in papers.table_3().rows] == [False] + [True] * 5
+    assert "selfgraph.link=false" in str(papers.table_f1())
+    with pytest.raises(savqa.InputError, match="--only table9 names nothing"):
+        savqa.reproduce(study.store, tmp_path, only=["table9"])
+
+
+def test_table_f2_takes_the_choices_that_lie_beside_the_questions(files, tmp_path):
+    with editing(files / "val_balanced_questions.json") as questions:
+        every = sorted({q["answer"] for q in questions.values()})
+        for q in questions.values():
+            q["types"]["detailed"] = "any"
+    (files / "val_choices.json").write_text(json.dumps({key: {"valid": every, "plausible": []} for key in questions}))
+    study = Study(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path, "tiny", "cpu")
+    study.train(study.jobs([EXPERIMENTS["selfgraph-global-50"]], 1))
+    table = Papers(study).table_f2()
+    row = dict(zip(table.columns, table.rows[1], strict=True))
+    assert (row["validity"], row["plausibility"]) == ("100.0 (n = 150)", "0.0 (n = 150)")
+    assert (row["consistency"], table.rows[3][-1]) == ("unavailable", "not run")
+
+
+def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
+    def sections(story, preset):
+        monkeypatch.setattr("savqa.workflows.demo.STORY", story)
+        return savqa.demo(tmp_path, store=store.path, preset=preset, device="cpu").read_text().count("<section")
+
+    # It keeps what an earlier command executed, unless that was at another size.
+    assert (sections("01-*", "tiny"), sections("04-*", "tiny"), sections("01-*", "demo")) == (1, 2, 1)
+
+
+@pytest.mark.parametrize("notebook", notebooks(), ids=lambda path: path.stem)
+def test_the_notebooks_take_the_same_parameters(notebook):
+    assert list(papermill.inspect_notebook(notebook)) == ["store", "out", "preset", "workers", "device"]
+
+
+@pytest.mark.parametrize("notebook", notebooks("*"), ids=lambda path: path.stem)
+def test_a_notebook_can_be_read_without_running_it(notebook):
+    text = notebook.read_text()
+    assert "image/png" in json.loads(text)["cells"][-1]["outputs"][-1]["data"]
+    assert len(text) < 500_000 and not re.search(r"""[ "'](/tmp|/home|/Users|/root)/""", text)
+
+
+def test_a_misspelt_parameter_is_an_error(store, tmp_path):
+    with pytest.raises(savqa.InputError, match="no parameter 'wrokers'"):
+        execute(notebooks()[0], tmp_path / "out.ipynb", store=str(store.path), wrokers=2)
+
+
+def test_text_from_data_stays_text(run, tmp_path):
+    outputs = [{"name": "stdout", "text": "<script>"}, {"data": {"text/html": "<script>", "text/plain": "<script>"}}]
+    outputs.append({"data": Table("<script>", ["<script>"], [["<script>"]], ["<script>"])._repr_mimebundle_()})
+    cells = [
+        {"cell_type": "markdown", "metadata": {}, "source": "# Title"},
+        {"cell_type": "code", "metadata": {}, "source": "'<script>'", "outputs": outputs},
+    ]
+    (tmp_path / "one.ipynb").write_text(json.dumps({"cells": cells}))
+    write_report(tmp_path / "report.html", [tmp_path / "one.ipynb"], "<script>", "<script>")
+    assert "<script>" not in (tmp_path / "report.html").read_text()
+    figure = bars.against_baselines({r"$\nonsense$": run.scores})
+    figure.savefig(tmp_path / "figure.png")
+    assert figure.axes[0].get_yticklabels()[1].get_text() == r"$\nonsense$"
