@@ -15,6 +15,11 @@ from savqa.errors import InputError
 Stream = Literal["visual", "semantic", "joint", "question", "aligned", "selfgraph"]
 # In leaked and named graphs, annotations are mixed into the predicted ones. Both are diagnostics.
 Graphs = Literal["auto", "true", "predicted", "leaked", "named"]
+# The commit of each Hugging Face model that is fetched, since a name alone can come to mean other weights.
+REVISIONS = {
+    "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+}
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
