@@ -16,7 +16,7 @@ from PIL import Image
 from savqa.reproduction.experiments import EXPERIMENTS
 from savqa.reproduction.notebooks import execute, notebooks
 from savqa.reproduction.study import Study
-from savqa.workflows.lab import made_up_store
+from savqa.workflows.demo import made_up_store
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKERS = 2

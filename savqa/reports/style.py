@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from savqa.errors import InputError
 from savqa.files import PathLike
+from savqa.reports.outputs import check_output, output
 
 P = ParamSpec("P")
 PALETTE = sns.color_palette("colorblind")
@@ -45,9 +46,14 @@ def panels(rows: int, columns: int, width: float, height: float, **options: Any)
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
-def figure_path(name: PathLike) -> Path:
-    """Where a user wants a figure, with its folder made."""
-    if (path := Path(name)).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"{path} has no known ending for a figure. Use .png, .svg or .pdf.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def check_figure(name: PathLike, command: str) -> Path:
+    """Call it before the work, so that a refusal comes at once."""
+    if Path(name).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"{name} has no known ending for a figure. Use .png, .svg or .pdf.")
+    return check_output(name, command)
+
+
+def save_figure(figure: Figure, name: PathLike, command: str) -> None:
+    path = check_figure(name, command)
+    with output(path, command) as partial:
+        figure.savefig(partial, format=path.suffix[1:].lower())

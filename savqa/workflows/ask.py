@@ -22,7 +22,7 @@ from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.models.sa_vqa.model import late_fusion
 from savqa.reports import pictures
-from savqa.reports.style import figure_path
+from savqa.reports.style import check_figure, save_figure
 from savqa.scene_graphs.detection import Detected
 from savqa.scene_graphs.detectors.owlvit import Detector
 from savqa.training import checkpoint
@@ -50,12 +50,13 @@ def ask(
     parts: UserParts = None,
 ) -> Ranking:
     """The `top` answers and their probabilities, with a picture of them in the file `figure`. The run stays loaded."""
+    if figure is not None:
+        check_figure(figure, "ask")
     run = open_finished(run)
     state = run.manifest["id"], len(run.manifest["provenance"])
     asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))
     if figure is not None:
-        path = figure_path(figure)
-        asker.figure(image, question, top).savefig(path)
+        save_figure(asker.figure(image, question, top), figure, "ask")
     return asker(image, question, top)
 
 

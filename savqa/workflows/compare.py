@@ -7,7 +7,7 @@ from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.reports import curves
 from savqa.reports.comparison import Comparison
-from savqa.reports.style import figure_path
+from savqa.reports.style import check_figure, save_figure
 from savqa.training import tracking
 from savqa.training.run import Run
 from savqa.workflows.predict import open_finished
@@ -15,12 +15,14 @@ from savqa.workflows.predict import open_finished
 
 def compare(runs: Iterable[Run | PathLike], *, figure: PathLike | None = None) -> Comparison:
     """Print it, or take its tables. Each model is tested against the first that has the same questions and graphs."""
+    if figure is not None:
+        check_figure(figure, "compare")
     opened = [open_finished(run) for run in ([runs] if isinstance(runs, Run | str | Path) else runs)]
     if not opened:
         raise InputError("There are no runs to compare.")
     comparison = Comparison(opened)
     if figure is not None:
-        curves.side_by_side(comparison).savefig(figure_path(figure))
+        save_figure(curves.side_by_side(comparison), figure, "compare")
     return comparison
 
 

@@ -4,11 +4,14 @@ import logging
 from pathlib import Path
 
 from savqa.data.store import Store
-from savqa.files import PathLike, exclusive
+from savqa.files import PathLike, build_once, exclusive
 from savqa.hardware import choose_device, processors
-from savqa.presets import sibling
+from savqa.presets import RECIPE, load_config, sibling
 from savqa.reproduction.notebooks import narrate, notebooks
-from savqa.workflows.lab import made_up_store
+from savqa.reproduction.toy import write_dataset
+from savqa.training.run import Run
+from savqa.workflows.prepare import prepare
+from savqa.workflows.train import train
 
 log = logging.getLogger(__name__)
 STORY = "0[1-8]-*"  # The later notebooks train dozens of models; `reproduce` executes those too.
@@ -30,3 +33,28 @@ def demo(
         if not store:
             log.info("Drawing made-up scenes in %s", out)
         return narrate(notebooks(STORY), Store(store) if store else made_up_store(out), out, preset, workers, device)
+
+
+def made_up_store(out: Path) -> Store:
+    if (out / "store").exists():
+        return Store(out / "store")
+    return prepare("gqa", _made_up_scenes(out), out / "store")
+
+
+def _made_up_scenes(out: PathLike) -> Path:
+    return build_once(Path(out) / "made-up-scenes", write_dataset)
+
+
+def made_up_photo(out: PathLike) -> Path:
+    return _made_up_scenes(out) / "images" / "val0.jpg"
+
+
+def toy_run(out: PathLike, device: str) -> Run:
+    """A run that takes photos, trained on a few of the made-up ones."""
+    scenes, store = _made_up_scenes(out), Path(out) / "detected-store"
+    if not store.exists():
+        prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
+    config = load_config("demo").set(
+        RECIPE | {"train.epochs": 4, "made_up.per_epoch": 1000, "generator.train.epochs": 20}
+    )
+    return train(store, Path(out) / "runs" / "toy-on-photos", config=config, device=device)

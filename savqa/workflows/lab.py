@@ -16,20 +16,19 @@ from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once
+from savqa.files import PathLike
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
-from savqa.presets import RECIPE, load_config, sibling
+from savqa.presets import sibling
 from savqa.reproduction.experiments import EXPERIMENTS
 from savqa.reproduction.study import Study
-from savqa.reproduction.toy import write_dataset
 from savqa.task import Task
 from savqa.training.generating import annotated_images
 from savqa.training.inputs import Inputs
 from savqa.training.run import Run
 from savqa.training.settling import settle
 from savqa.training.stages import Stages
-from savqa.workflows.prepare import prepare
+from savqa.workflows.demo import made_up_store
 from savqa.workflows.train import fitter, train
 
 
@@ -98,31 +97,6 @@ class Lab:
 
         rows = complete(split, self.store, inputs.config).nonzero()[0][:5000]
         return inputs, int(min(rows, key=distance, default=0))
-
-
-def made_up_store(out: Path) -> Store:
-    if (out / "store").exists():
-        return Store(out / "store")
-    return prepare("gqa", _made_up_scenes(out), out / "store")
-
-
-def _made_up_scenes(out: PathLike) -> Path:
-    return build_once(Path(out) / "made-up-scenes", write_dataset)
-
-
-def made_up_photo(out: PathLike) -> Path:
-    return _made_up_scenes(out) / "images" / "val0.jpg"
-
-
-def toy_run(out: PathLike, device: str) -> Run:
-    """A run that takes photos, trained on a few of the made-up ones."""
-    scenes, store = _made_up_scenes(out), Path(out) / "detected-store"
-    if not store.exists():
-        prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
-    config = load_config("demo").set(
-        RECIPE | {"train.epochs": 4, "made_up.per_epoch": 1000, "generator.train.epochs": 20}
-    )
-    return train(store, Path(out) / "runs" / "toy-on-photos", config=config, device=device)
 
 
 def show(*code: Any) -> None:
