@@ -17,7 +17,7 @@ dependencies:
   - optuna=4
   - typer=0.27
   - rich=15
-  - seaborn=0.13
+  - matplotlib-base=3.11
   - networkx=3
   - scipy=1.18
   - pillow
@@ -26,6 +26,7 @@ dependencies:
   - jupyterlab=4.6
   - papermill=2.7
   - ipywidgets=8
+  - nbconvert-core=7
   - mistune=3
   - pytest=9
   - ruff=0.16
