@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from random import Random
 
 from savqa.data.scene import SceneGraph
-from savqa.questions import comparisons, objects, properties
+from savqa.questions import objects, properties
 from savqa.questions.references import Describer, Knowledge, MadeQuestion, Unaskable, require
 
 LONGEST = 20  # words; GQA has few longer questions
@@ -12,7 +12,7 @@ TRIES = 6  # at one template, before another is drawn
 
 
 Template = Callable[[Describer], MadeQuestion]
-TEMPLATES: Mapping[Template, float] = {  # and how often each is tried; the last few fit few graphs
+TEMPLATES: Mapping[Template, float] = {  # with weights; the comparisons fit few graphs, so they are tried often
     objects.name_by_category: 16,
     objects.name_by_condition: 5,
     objects.name_of_target: 14,
@@ -28,10 +28,10 @@ TEMPLATES: Mapping[Template, float] = {  # and how often each is tried; the last
     objects.verify_relation: 7,
     objects.exists: 10,
     objects.exist_two: 7,
-    comparisons.compare_attribute: 7,
-    comparisons.compare_types: 10,
-    comparisons.compare_names: 8,
-    comparisons.compare_genders: 4,
+    properties.compare_attribute: 7,
+    properties.compare_types: 10,
+    properties.compare_names: 8,
+    properties.compare_genders: 4,
     properties.setting: 4,
 }
 
@@ -46,7 +46,9 @@ class QuestionMaker:
         """`count` different questions, or fewer where the graph has few to ask."""
         describer, made = Describer(scene, self.knowledge, self.rng, self.depth), dict[str, MadeQuestion]()
         for template in self.rng.choices(list(self.templates), list(self.templates.values()), k=3 * count):
-            for _ in range(TRIES if len(made) < count else 0):
+            if len(made) == count:
+                break
+            for _ in range(TRIES):
                 try:
                     question = template(describer)
                     require(question.text.count(" ") < LONGEST)

@@ -18,13 +18,14 @@ DEPTHS = {"in front of": "front", "behind": "behind"}  # GQA's answer for each
 
 
 def _category(d: Describer, n: int, category: str) -> dict[str, str]:
-    """Slots for asking after object `n` by its category, which need not give its number away."""
+    """Slots for asking about object `n` by its category. Several things are sometimes asked about as one."""
     many = is_plural(d.names[n]) and d.chance(0.6)
     slots = {"category": plural(category) if many else category, "be": "are" if many else "is"}
     return slots | {"kind": d.word("kind"), "here": d.word("here"), "that": d.word("that", be=slots["be"])}
 
 
 def _only_name(d: Describer, n: int, objects: set[int] | frozenset[int]) -> str:
+    """The name of object `n`, provided that all `objects` have it."""
     require(all(d.names[m] == d.names[n] for m in objects))
     return d.names[n]
 
@@ -34,16 +35,15 @@ def name_by_category(d: Describer) -> MadeQuestion:
     category = d.pick(d.categories(n))
     members, slots = d.called(category), _category(d, n, category)
     alone = len({d.names[m] for m in members}) == 1
-    require(not alone or d.chance(0.35))  # Such a question teaches little.
+    require(not alone or d.chance(0.35))  # With one candidate, the question is too easy to ask often.
     if alone and d.chance(0.2):
         return MadeQuestion(d.word("name alone", **slots), d.names[n], "query")
     condition = d.condition(n, members - {n}, d.depth, [n])
     answer = _only_name(d, n, members & condition.objects)
     if not alone and d.chance(0.08):
         first, second = d.rng.sample([answer, d.pick([d.names[m] for m in sorted(members) if d.names[m] != answer])], 2)
-        return MadeQuestion(
-            d.word("which", condition=condition.text, first=first, second=second, **slots), answer, "choose"
-        )
+        text = d.word("which", condition=condition.text, first=first, second=second, **slots)
+        return MadeQuestion(text, answer, "choose")
     wording = "who" if category == "person" else "name of a category"
     return MadeQuestion(d.word(wording, condition=condition.text, **slots), answer, "query")
 
@@ -77,9 +77,8 @@ def choose_name(d: Describer) -> MadeQuestion:
     if d.chance(0.5):
         true = d.chance(0.5)
         if d.chance(0.4):
-            return MadeQuestion(
-                d.word("is it", condition=with_article(name if true else other)), yes_or_no(true), "verify"
-            )
+            text = d.word("is it", condition=with_article(name if true else other))
+            return MadeQuestion(text, yes_or_no(true), "verify")
         return MadeQuestion(d.word("choose name", first=first, second=second), name, "choose")
     predicate = d.pick(list(d.subjects[n]))
     slots = subject_slots(d, d.pick(d.subjects[n][predicate]), n) | {"predicate": predicate}
@@ -114,7 +113,7 @@ def _false_relation(d: Describer, n: int) -> Condition:
 
 def verify_relation(d: Describer) -> MadeQuestion:
     n, true = d.pick(d.objects), d.chance(0.45)
-    if d.chance(0.4):  # "a hat", which need not be in the image at all
+    if d.chance(0.4):  # The other object is "a hat", not "the hat", so it need not be in the image.
         predicate = d.pick(list(d.targets[n]))
         name = d.names[d.pick(d.targets[n][predicate])]
         name = name if true else decoy(d, name)
@@ -123,6 +122,11 @@ def verify_relation(d: Describer) -> MadeQuestion:
         found = d.relation(n, d.depth) if true else _false_relation(d, n)
         condition, true = found.text, n in found.objects
     return MadeQuestion(d.word("verify", condition=condition, **subject_slots(d, n)), yes_or_no(true), "verify")
+
+
+def _here(d: Describer, chance: float) -> str:
+    words = d.word("here")
+    return words if d.chance(chance) else ""
 
 
 def exists(d: Describer) -> MadeQuestion:
@@ -140,9 +144,7 @@ def exists(d: Describer) -> MadeQuestion:
     one, many = d.vary(name), plural(d.vary(name))
     if condition:
         one, many = d.qualify(one, "is", condition), d.qualify(many, "are", condition)
-    text = d.word(
-        "exists", one=one if is_plural(name) else with_article(one), many=many, rest=d.word("here") * d.chance(0.4)
-    )
+    text = d.word("exists", one=one if is_plural(name) else with_article(one), many=many, rest=_here(d, 0.4))
     return MadeQuestion(text, yes_or_no(found), "verify")
 
 
@@ -155,7 +157,7 @@ def exist_two(d: Describer) -> MadeQuestion:
     names = d.rng.sample([first, d.names[d.pick(d.objects)] if true and not either else decoy(d, own)], 2)
     require(key(names[0]) != key(names[1]))
     found = [d.called(name) & condition.objects if condition else d.called(name) for name in names]
-    first, rest = names[0], d.word("here") * d.chance(0.5)
+    first, rest = names[0], _here(d, 0.5)
     if condition and condition.adjective and d.chance(0.6):
         first = f"{condition.text} {first}"
     elif condition:

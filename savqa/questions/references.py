@@ -11,6 +11,7 @@ from savqa.data.scene import SceneGraph
 from savqa.questions.wordings import WORDINGS
 
 T = TypeVar("T")
+X, Y = 0, 1
 key, is_plural = cache(english.key), cache(english.is_plural)
 
 
@@ -22,7 +23,7 @@ class Knowledge:
     categories: Mapping[str, Sequence[str]]  # of each name
     kinds: Mapping[str, str]  # of each attribute, such as color
     near: Mapping[str, Sequence[str]]  # for each name and attribute, others that are easily taken for it
-    leanings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # on each scale, of some names
+    leanings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by scale, then by name
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Describer:
         self.attributes: list[list[str]] = [[] for _ in self.names]
         for n, attribute in scene.attributes.tolist():
             self.attributes[n].append(words[attribute])
+        self.described = [n for n in self.objects if self.attributes[n]]
         self.targets: list[dict[str, list[int]]] = [{} for _ in self.names]  # by predicate
         self.subjects: list[dict[str, list[int]]] = [{} for _ in self.names]
         for a, predicate, b in scene.edges.tolist():
@@ -101,7 +103,9 @@ class Describer:
     def side(self, n: int, axis: int) -> str:
         place = self.centres[n][axis]
         require(abs(place - 0.5) > 0.1)
-        return (("left", "right"), ("top", "bottom"))[axis][place > 0.5]
+        if axis == X:
+            return "right" if place > 0.5 else "left"
+        return "bottom" if place > 0.5 else "top"
 
     def refer(self, n: int, depth: int | None = None, used: Sequence[int] = (), secret: Collection[str] = ()) -> str:
         """Words for object `n` alone. They name none of the objects `used`, and give no `secret` away.
@@ -125,10 +129,8 @@ class Describer:
                 )
             except Unaskable:
                 continue
-            if (
-                not rivals & condition.objects
-                and self.knowledge.kinds.get(condition.tells, condition.tells) not in hidden
-            ):
+            tells = self.knowledge.kinds.get(condition.tells, condition.tells)
+            if not rivals & condition.objects and tells not in hidden:
                 return f"the {self.qualify(text, self.be(n), condition)}"
         require(not rivals)
         return f"the {text}"
@@ -155,15 +157,16 @@ class Describer:
             return self.negation(attribute)
         if draw < 0.93 and depth:
             return self.likeness(n, depth, used)
-        if abs(self.centres[n][0] - 0.5) < 0.1:
-            there = frozenset(m for m in self.objects if abs(self.centres[m][0] - 0.5) < 0.15)
+        if abs(self.centres[n][X] - 0.5) < 0.1:
+            there = frozenset(m for m in self.objects if abs(self.centres[m][X] - 0.5) < 0.15)
             return Condition(self.word("middle"), there, "side")
-        axis = int(self.chance(0.25))
+        axis = Y if self.chance(0.25) else X
         side, sign = self.side(n, axis), self.centres[n][axis] > 0.5
         there = frozenset(m for m in self.objects if (self.centres[m][axis] > 0.5) == sign)
         return Condition(self.word(side), there, "side")
 
     def claim(self, n: int, true: bool) -> str:
+        """An attribute that object `n` has, or one that it lacks."""
         attribute = self.pick(self.attributes[n])
         return attribute if true else self.lacks(n, attribute)
 
@@ -198,12 +201,9 @@ class Describer:
     def likeness(self, n: int, depth: int, used: Sequence[int]) -> Condition:
         attribute = self.pick([own for own in self.attributes[n] if own in self.knowledge.kinds])
         other, kind = self.pick(sorted(self.having(attribute) - {n, *used})), self.knowledge.kinds[attribute]
-        slots = {"kind": kind, "other": self.refer(other, depth - 1, [*used, n], secret=[attribute])}
-        return Condition(
-            self.word("same material" if kind == "material" else "same", **slots),
-            self.having(attribute) - {other},
-            attribute,
-        )
+        reference = self.refer(other, depth - 1, [*used, n], secret=[attribute])
+        text = self.word("same material" if kind == "material" else "same", kind=kind, other=reference)
+        return Condition(text, self.having(attribute) - {other}, attribute)
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,9 @@ def subject_slots(d: Describer, n: int, *used: int, secret: Sequence[str] = ()) 
 
 
 def decoy(d: Describer, name: str) -> str:
-    return d.pick(d.knowledge.near.get(name) or d.knowledge.names if d.chance(0.6) else d.knowledge.names)
+    """A name to ask about in place of `name`: mostly one that is easily taken for it."""
+    near = d.knowledge.near.get(name) if d.chance(0.6) else None
+    return d.pick(near or d.knowledge.names)
 
 
 def with_article(name: str) -> str:

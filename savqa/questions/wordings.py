@@ -168,7 +168,7 @@ WORDINGS = {
     "verify weather": ["Is it {condition}?", "Is the weather {condition}?", "Is it {condition} today?"],
     "verify kind": ["{do} {subject} have {attribute} {kind}?", "{be} {subject} {attribute} in {kind}?"],
 }
-# Scales along which word vectors order names, each from the words of one pole to those of the other.
+# Word vectors place names on each scale: words for its high end, and words for its low end.
 SCALES = {
     "female": ("woman girl", "man boy"),
     "young": ("child boy girl", "adult man woman"),
