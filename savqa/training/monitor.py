@@ -1,9 +1,8 @@
-"""Watching a training through its folder, which works the same wherever it runs: progress lines, and SIGTERM."""
+"""Watching a training through its folder, which works the same wherever it runs: progress, and SIGTERM."""
 
 import logging
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,36 +11,40 @@ import torch
 
 from savqa.errors import Stopped
 from savqa.files import read_rows, watching
+from savqa.progress import WRITING, Meter
 from savqa.task import Task
 from savqa.training.checkpoint import METRICS, read_progress
 from savqa.training.loop import STOP, Fit, fit
 
 log = logging.getLogger(__name__)
-QUIET_SECONDS = 30  # between lines within an epoch
 TAIL = 1 << 16  # bytes of the curves that are read each time
 
 
 @contextmanager
 def narrated(task: Task, folder: Path) -> Iterator[None]:
-    step, spoke = read_progress(folder).step, time.monotonic()
+    """A line for each epoch that ends, and a meter of the latest row."""
+    start = read_progress(folder).step
+    # A killed training leaves rows beyond its checkpoint. They are no news, though their steps come again.
+    seen = read_rows(folder / METRICS, TAIL)
+    done, state = 0.0, ""
 
     def look() -> None:
-        nonlocal step, spoke
-        for row in read_rows(folder / METRICS, TAIL):
-            if row["step"] > step and ("held_out/examples" in row or time.monotonic() - spoke > QUIET_SECONDS):
-                step, spoke = row["step"], time.monotonic()
-                score = row.get(f"held_out/{task.headline}")
-                shown = "" if score is None else f", held-out {task.headline} {score:.1f}"
-                log.info(
-                    "  epoch %.4g of %d: loss %.3f%s (%.0f s)",
-                    row["epoch"],
-                    task.schedule.epochs,
-                    row["loss"],
-                    shown,
-                    row["seconds"],
-                )
+        nonlocal seen, done, state
+        rows = read_rows(folder / METRICS, TAIL)
+        for row in rows:
+            if row["step"] > start and row not in seen:
+                done = row["epoch"]
+                state = f"epoch {round(done, 2):g} of {task.schedule.epochs}: loss {row['loss']:.3f}"
+                if "held_out/examples" in row:
+                    score = row.get(f"held_out/{task.headline}")
+                    held_out = "" if score is None else f", held-out {task.headline} {score:.1f}"
+                    with WRITING:
+                        log.info("  %s%s (%.0f s)", state, held_out, row["seconds"])
+        seen = rows
+        if state:
+            meter.update(done, state)
 
-    with watching(look, seconds=1):
+    with Meter(task.until or task.schedule.epochs) as meter, watching(look, seconds=1):
         yield
 
 
