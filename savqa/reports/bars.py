@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from savqa.data.store import Split
+from savqa.reports.comparison import setting
 from savqa.reports.style import PALETTE, panels, styled
 
 
@@ -18,12 +19,9 @@ def accuracy_by_type(scores: Mapping[str, Any]) -> Figure:
     if not table:
         return against_baselines({"this run": scores})
     figure, [ax] = panels(1, 1, 8, 1.2 + 0.3 * len(scores[table]))
-    unit = " words" * (table == "by_words")
-    _bars(
-        ax,
-        {f"{key}{unit} (n = {scores['counts'][table][key]:,})": value for key, value in scores[table].items()},
-        "%.1f",
-    )
+    unit = " words" if table == "by_words" else ""
+    counts = scores["counts"][table]
+    _bars(ax, {f"{key}{unit} (n = {counts[key]:,})": value for key, value in scores[table].items()}, "%.1f")
     ax.set(xlim=(0, 108), xlabel="accuracy (%)", title=f"{scores['split']}, graphs: {scores['graphs']}")
     return figure
 
@@ -35,8 +33,7 @@ def against_baselines(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
     values = {"most frequent answer": first["most_frequent_answer"]} | {name: s["accuracy"] for name, s in runs.items()}
     figure, [ax] = panels(1, 1, 8, 1.2 + 0.45 * len(values))
     _bars(ax, values, "%.1f", xerr=[0] + [scores["margin"] or 0 for scores in runs.values()])
-    title = f"{first['data']}{' (made up)' * first['made_up']}, {first['split']}: {first['questions']:,} questions"
-    ax.set(xlim=(0, 108), xlabel="accuracy (%), with 95% margins", title=title)
+    ax.set(xlim=(0, 108), xlabel="accuracy (%), with 95% margins", title=setting(first, first["questions"]))
     return figure
 
 
@@ -59,7 +56,6 @@ def split_summary(split: Split, top: int = 12) -> Figure:
 
 
 def _bars(ax: Axes, values: Mapping[str, float], fmt: str, **options: Any) -> None:
-    ax.bar_label(
-        ax.barh(list(values), list(values.values()), color=PALETTE[0], **options), fmt=fmt, padding=3, fontsize=9
-    )
+    bars = ax.barh(list(values), list(values.values()), color=PALETTE[0], **options)
+    ax.bar_label(bars, fmt=fmt, padding=3, fontsize=9)
     ax.invert_yaxis()

@@ -26,14 +26,19 @@ class Scored:
 
     @classmethod
     def of(cls, run: Run) -> "Scored":
-        if not ((scores := run.scores) and (marks := run.marks)):
+        scores, marks = run.scores, run.marks
+        if not (scores and marks):
             raise InputError(f"{run.path} has no scores: it has not finished, or its store had no split to score on.")
         return cls(scores, marks)
 
     @property
     def setting(self) -> str:
-        s = self.scores
-        return f"{s['data']}{' (made up)' * s['made_up']}, {s['split']}, {len(self.marks.credits):,} questions"
+        return setting(self.scores, len(self.marks.credits))
+
+
+def setting(scores: Mapping[str, Any], questions: int) -> str:
+    data = f"{scores['data']} (made up)" if scores["made_up"] else scores["data"]
+    return f"{data}, {scores['split']}, {questions:,} questions"
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,8 @@ class Difference:
     def verdict(self) -> str:
         if self.margin is None or abs(self.points) <= self.margin:
             return "within noise"
-        return ("higher" if self.points > 0 else "lower") + " (one seed)" * self.one_seed
+        side = "higher" if self.points > 0 else "lower"
+        return f"{side} (one seed)" if self.one_seed else side
 
     def __str__(self) -> str:
         return f"{self.points:+.2f}{'' if self.margin is None else f' ± {self.margin:.2f}'}, {self.verdict}"
@@ -72,15 +78,20 @@ def difference(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Difference:
     if len({seed.marks.exam for seed in (*ours, *theirs)}) > 1:
         raise InputError("A paired test takes scores on the same questions.")
     gains = mean_credits(ours) - mean_credits(theirs)
-    sides = [np.array([seed.marks.accuracy for seed in side]) for side in (ours, theirs)]
-    freedom, squares = len(ours) + len(theirs) - 2, sum(((side - side.mean()) ** 2).sum() for side in sides)
-    half = margin(gains, ours[0].marks.images)
-    if half is not None and squares:
-        by_seeds = squares / freedom * (1 / len(ours) + 1 / len(theirs))
-        variance = (half / Z) ** 2 + by_seeds
-        # A few seeds give their spread only roughly, for which Welch and Satterthwaite's t allows.
-        half = float(stdtrit(freedom * (variance / by_seeds) ** 2, 0.975) * np.sqrt(variance))
-    return Difference(100 * float(gains.mean()), half, not freedom)
+    return Difference(100 * float(gains.mean()), full_margin(gains, ours, theirs), len(ours) == len(theirs) == 1)
+
+
+def full_margin(credits: np.ndarray, *models: Sequence[Scored]) -> float | None:
+    """The margin over images of one model's credits, or of two models' gains, widened by the spread over seeds."""
+    half = margin(credits, models[0][0].marks.images)
+    squares = sum(len(seeds) * np.var([seed.marks.accuracy for seed in seeds]) for seeds in models)
+    if half is None or not squares:
+        return half
+    freedom = sum(len(seeds) - 1 for seeds in models)
+    by_seeds = squares / freedom * sum(1 / len(seeds) for seeds in models)
+    variance = (half / Z) ** 2 + by_seeds
+    # A few seeds give their spread only roughly, for which Welch and Satterthwaite's t allows.
+    return float(stdtrit(freedom * (variance / by_seeds) ** 2, 0.975) * np.sqrt(variance))
 
 
 class Comparison:
@@ -95,6 +106,7 @@ class Comparison:
             while groups[key].setdefault(run.config.seed, run).path != run.path:
                 key += "'"
         firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
+        # A model takes the shortest of these names that no other could have.
         forms = [[re.sub(r"(?<=.)-seed\d+(-\w+)?$", "", path.name), path.name, str(path)] for path in firsts]
         taken = Counter(form for shortest_first in forms for form in set(shortest_first))
         names = [next(form for form in shortest_first if taken[form] == 1) for shortest_first in forms]
@@ -109,7 +121,8 @@ class Comparison:
         return [[name for name in kind if kind[name] in (key, (key[0], "none"))] for key in kinds]
 
     def title(self, names: Sequence[str]) -> str:
-        graphs = max((self.scored[name][0].scores["graphs"] for name in names), key=lambda label: label != "none")
+        labels = (self.scored[name][0].scores["graphs"] for name in names)
+        graphs = next((label for label in labels if label != "none"), "none")
         return f"{self.scored[names[0]][0].setting}; graphs: {graphs}"
 
     def differences(self) -> Table:
@@ -140,11 +153,17 @@ class Comparison:
         for table in filter(first.get, TYPES):
             for key, count in first["counts"][table].items():
                 means = (np.mean([seed.scores[table][key] for seed in self.scored[name]]) for name in names)
-                rows.append([f"{table[3:].replace('_', ' ')}: {key}", f"{count:,}", *(f"{x:.1f}" for x in means)])
+                rows.append(
+                    [
+                        f"{table.removeprefix('by_').replace('_', ' ')}: {key}",
+                        f"{count:,}",
+                        *(f"{x:.1f}" for x in means),
+                    ]
+                )
         return Table("By question type", ["", "questions", *names], rows) if rows else None
 
     def tables(self) -> list[Table]:
-        return [self.differences()] * (len(self.models) > 1) + self.accuracies()
+        return [self.differences(), *self.accuracies()] if len(self.models) > 1 else self.accuracies()
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.tables()))

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle, zip_longest
+from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from savqa.metrics import margin
-from savqa.reports.comparison import Comparison, mean_credits
+from savqa.reports.comparison import Comparison, difference, full_margin, mean_credits
 from savqa.reports.style import PALETTE, panels, styled
 from savqa.training.run import Run
 from savqa.training.search import Search
@@ -42,8 +42,7 @@ def learning_curves(models: Mapping[str, Sequence[Run]]) -> Figure:
     for name, runs in models.items():
         scored = [(run.manifest["questions"], s["accuracy"], s["margin"] or 0) for run in runs if (s := run.scores)]
         by_questions.errorbar(*zip(*scored or [(math.nan,) * 3], strict=True), marker="o", capsize=3, label=name)
-        rows = [(row["seconds"], row["held_out/accuracy"]) for row in runs[-1].curves() if "held_out/accuracy" in row]
-        by_seconds.plot([row[0] for row in rows], [row[1] for row in rows], marker=".", label=name)
+        by_seconds.plot(*_held_out(runs[-1], "seconds"), marker=".", label=name)
     by_questions.set(title="Scored split, with 95% margins", xlabel="real training questions", ylabel="accuracy (%)")
     by_questions.set(xlim=(0, None), ylim=(0, 102))
     by_seconds.set(title="Held-out training images", xlabel="seconds of training")
@@ -56,7 +55,8 @@ def few_shot(lines: Mapping[str, Mapping[int, Mapping[str, Any]]], setting: str)
     """SelfGraphVQA's Fig. F.1: each model's scores by the percentage of the labels that it had."""
     figure, [ax] = panels(1, 1, 8, 3.8)
     for n, (label, points) in enumerate(lines.items()):
-        values = [(percent + n - 1.5, s["accuracy"], s["margin"] or 0) for percent, s in points.items()]
+        shift = n - 1.5  # so that the lines' margins do not cover one another
+        values = [(percent + shift, s["accuracy"], s["margin"] or 0) for percent, s in points.items()]
         ax.errorbar(*zip(*values, strict=True), marker="o", capsize=3, label=label)
     ax.set(title=f"{setting}; seed 0", xlabel="labelled training images (%)", ylabel="accuracy (%), with 95% margins")
     ax.set_xticks(sorted({percent for points in lines.values() for percent in points}))
@@ -66,33 +66,46 @@ def few_shot(lines: Mapping[str, Mapping[int, Mapping[str, Any]]], setting: str)
 
 @styled
 def side_by_side(comparison: Comparison) -> Figure:
-    """A row for each set of models that may be ranked: every seed's held-out curve, and its score."""
+    """A row for each set of models that may be ranked: every seed's held-out curve, and its score.
+
+    A model's bar is the margin of its test against the first. Where it crosses the first's line, they are within noise.
+    """
     sets = comparison.alike()
     heights = [max(3, 1 + 0.35 * len(names)) for names in sets]
     figure, axes = panels(len(sets), 2, 11, sum(heights), height_ratios=heights)
     for names, by_epoch, final in zip(sets, axes[::2], axes[1::2], strict=True):
+        first = comparison.scored[names[0]]
         for n, (name, color) in enumerate(zip(names, cycle(PALETTE))):
             for run in comparison.models[name]:
-                rows = [(row["epoch"], row["held_out/accuracy"]) for row in run.curves() if "held_out/accuracy" in row]
-                by_epoch.plot([row[0] for row in rows], [row[1] for row in rows], color=color, marker=".")
-            seeds = comparison.scored[name]
-            values, half = [seed.marks.accuracy for seed in seeds], margin(mean_credits(seeds), seeds[0].marks.images)
-            final.errorbar(sum(values) / len(values), n, xerr=half, color=color, marker="|", markersize=14, capsize=3)
+                by_epoch.plot(*_held_out(run, "epoch"), color=color, marker=".")
+            values = [seed.marks.accuracy for seed in comparison.scored[name]]
             final.plot(values, [n] * len(values), "o", color=color, markersize=4)
+            if n == 0 and len(names) > 1:
+                final.axvline(fmean(values), color=color, linestyle="--", linewidth=1)
+            else:
+                half = (
+                    difference(comparison.scored[name], first).margin if n else full_margin(mean_credits(first), first)
+                )
+                final.errorbar(fmean(values), n, xerr=half, color=color, marker="|", markersize=14, capsize=3)
         by_epoch.set(title="Held-out training images", xlabel="epoch", ylabel="accuracy (%)")
         final.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
-        final.set(
-            title=comparison.title(names).replace("; ", "\n"),
-            xlabel="accuracy (%): seeds, and their mean with its margin",
-        )
+        bars = "A bar that crosses the line is within noise." if len(names) > 1 else "The bar is around their mean."
+        final.set_xlabel(f"accuracy (%) of each seed, with 95% margins over images and seeds\n{bars}")
+        final.set_title(comparison.title(names).replace("; ", "\n"))
     return figure
+
+
+def _held_out(run: Run, clock: str) -> tuple[list[float], list[float]]:
+    rows = [row for row in run.curves() if "held_out/accuracy" in row]
+    return [row[clock] for row in rows], [row["held_out/accuracy"] for row in rows]
 
 
 @styled
 def trials(search: Search) -> Figure:
     """Each trial's score rung by rung, and its last score against each searched key."""
     keys, scored = search.manifest["space"], [trial for trial in search.trials if trial.scores]
-    figure, (by_rung, *axes) = panels(-(-(1 + len(keys)) // 3), 3, 11, 3 * -(-(1 + len(keys)) // 3), sharey=True)
+    rows = math.ceil((1 + len(keys)) / 3)
+    figure, (by_rung, *axes) = panels(rows, 3, 11, 3 * rows, sharey=True)
     colors = {"finished": PALETTE[0], "stopped early": PALETTE[7]}
     for trial in scored:
         color = PALETTE[1] if trial == search.winner else colors.get(trial.outcome, PALETTE[3])

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib
-import seaborn as sns
 from cycler import cycler
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
@@ -16,15 +15,20 @@ from savqa.files import PathLike
 from savqa.reports.outputs import check_output, output
 
 P = ParamSpec("P")
-PALETTE = sns.color_palette("colorblind")
-STYLE = {
-    **sns.axes_style("ticks"),
+# seaborn's "colorblind"
+PALETTE = ["#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc", "#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"]
+STYLE: dict[Any, Any] = {
+    **dict.fromkeys(["axes.edgecolor", "axes.labelcolor", "text.color", "xtick.color", "ytick.color"], ".15"),
+    "axes.axisbelow": True,
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,
     "font.family": "DejaVu Sans",
     "legend.frameon": False,
+    "lines.solid_capstyle": "round",
+    "patch.edgecolor": "white",
+    "patch.force_edgecolor": True,
     "text.parse_math": False,  # a $ in a question stays a $
 }
 

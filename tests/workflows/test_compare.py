@@ -6,7 +6,8 @@ from helpers import editing, train
 
 import savqa
 from savqa.metrics import Marks
-from savqa.reports.comparison import Scored, difference
+from savqa.reports.comparison import Comparison, Scored, difference
+from savqa.reports.curves import side_by_side
 
 IMAGES = [str(n // 5) for n in range(1000)]
 
@@ -28,6 +29,24 @@ def test_a_gain_that_seeds_explain_is_noise():
     low, middle, high = (np.arange(1000) < right for right in (300, 450, 700))
     assert difference(seeds(low, high), seeds(middle, middle)).verdict == "within noise"
     assert difference(seeds(high, high), seeds(middle, middle)).verdict == "higher"
+
+
+def test_a_bar_crosses_the_line_where_the_test_finds_noise(run):
+    low, middle, high = (np.arange(1000) < right for right in (300, 450, 700))
+    comparison = Comparison([run])
+
+    def draw(**models):
+        comparison.models = {name: [] for name in models}
+        comparison.scored = {name: [Scored(run.scores, s.marks) for s in seeds(*rows)] for name, rows in models.items()}
+        axes = side_by_side(comparison).axes[1]
+        return axes, [bars.get_segments()[0][:, 0] for bars in axes.collections]
+
+    axes, (unsteady, steady) = draw(first=[middle, middle], unsteady=[middle, high], steady=[high, high])
+    assert [line.get_xdata()[0] for line in axes.lines if line.get_linestyle() == "--"] == [45]
+    half = difference(seeds(middle, high), seeds(middle, middle)).margin
+    assert unsteady == pytest.approx([57.5 - half, 57.5 + half]) and unsteady[0] < 45 < steady[0]
+    _, [alone] = draw(alone=[low, high])
+    assert alone[0] < 30 and alone[1] > 70
 
 
 def test_seeds_are_one_model_and_unlike_runs_stay_apart(store, run, files, tmp_path):
