@@ -1,72 +1,63 @@
 """Executed notebooks as one HTML file that needs no network."""
 
-from collections.abc import Mapping, Sequence
-from html import escape
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import mistune
+import bleach
+import nbconvert
+import nbformat
 from latex2mathml.converter import convert
-from pygments import highlight
+from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
+from nbconvert.preprocessors import TagRemovePreprocessor
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
+from traitlets.config import Config
 
-from savqa.files import read_json, replacing
-from savqa.reports.tables import MIME, Table
+from savqa.files import replacing
 
-HIDDEN = {"parameters", "injected-parameters", "setup"}
+SHOWN = ["image/png", "text/x-python", "text/markdown", "text/html", "text/plain"]  # the first that an output has
+TABLE_TAGS = {"div", "p", "table", "caption", "thead", "tbody", "tr", "th", "td"}
+# Jupyter looks for nbconvert's templates only in this environment, which may borrow nbconvert from another.
+TEMPLATES = Path(nbconvert.__file__).parent / "../../../../share/jupyter/nbconvert/templates"
 
 
 def write_report(path: Path, notebooks: Sequence[Path], title: str, note: str) -> None:
-    markdown = mistune.create_markdown(escape=True, renderer=_Renderer(), plugins=["table", "math"])
-    contents, sections = [], []
-    for n, notebook in enumerate(notebooks):
-        cells = [cell for cell in read_json(notebook)["cells"] if not HIDDEN & {*cell["metadata"].get("tags", ())}]
-        heading = "".join(cells[0]["source"]).splitlines()[0].lstrip("# ")
-        contents.append(f'<li><a href="#part-{n}">{escape(heading)}</a></li>')
-        sections.append(f'<section id="part-{n}">{"".join(_cell(cell, markdown) for cell in cells)}</section>')
-    style = Path(__file__).with_suffix(".css").read_text() + HtmlFormatter().get_style_defs(".highlight")
-    with replacing(path) as partial:
-        partial.write_text(
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
-            f'<meta name="viewport" content="width=device-width, initial-scale=1"><style>{style}</style>'
-            f"<header><h1>{escape(title)}</h1><p>{escape(note)}</p><ol>{''.join(contents)}</ol></header>"
-            f"{''.join(sections)}</html>",
-            encoding="utf-8",
-        )
-
-
-class _Renderer(mistune.HTMLRenderer):
-    def block_math(self, text: str) -> str:
-        return convert(text, display="block")
-
-    def inline_math(self, text: str) -> str:
-        return convert(text)
-
-
-def _cell(cell: Mapping[str, Any], markdown: mistune.Markdown) -> str:
-    source = "".join(cell["source"])
-    if cell["cell_type"] == "markdown":
-        return str(markdown(source))
-    return ("" if "results" in cell["metadata"].get("tags", ()) else _python(source)) + "".join(
-        map(_output, cell["outputs"])
+    book, headings = nbformat.v4.new_notebook(), []
+    for part, notebook in enumerate(notebooks):
+        cells = nbformat.read(notebook, 4).cells
+        heading = next(cell for cell in cells if cell.cell_type == "markdown")
+        heading.metadata.part = part
+        headings.append(heading.source.splitlines()[0].lstrip("# "))
+        book.cells += cells
+    for n, cell in enumerate(book.cells):
+        cell.id, cell.metadata.alt = str(n), "The figure that the code above draws"
+    exporter = nbconvert.HTMLExporter(
+        template_name="basic",
+        template_file=str(Path(__file__).with_name("report.html.j2")),
+        extra_template_basedirs=[str(TEMPLATES.resolve())],
+        config=Config(NbConvertBase=Config(display_data_priority=SHOWN)),
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        filters={
+            "markdown2html": MarkdownWithMath(_MathML(escape=True, exclude_anchor_links=True)).render,
+            "tables_only": partial(bleach.clean, tags=TABLE_TAGS, attributes=["class"]),
+        },
     )
+    hide = TagRemovePreprocessor(
+        remove_cell_tags={"parameters", "injected-parameters", "setup"}, remove_input_tags={"results"}
+    )
+    exporter.register_preprocessor(hide, enabled=True)
+    colors = HtmlFormatter().get_style_defs(".highlight")
+    page, _ = exporter.from_notebook_node(book, {"title": title, "note": note, "headings": headings, "colors": colors})
+    with replacing(path) as file:
+        file.write_text(page, encoding="utf-8")
 
 
-def _output(output: Mapping[str, Any]) -> str:
-    """Outputs can hold the data's own text, so none is taken as HTML. Progress lines are left out."""
-    if table := output.get("data", {}).get(MIME):
-        return Table(**table).html()
-    data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
-    if "image/png" in data:
-        return (
-            f'<img alt="The figure that the code above draws" src="data:image/png;base64,{escape(data["image/png"])}">'
-        )
-    if "text/x-python" in data:
-        return f'<div class="source">{_python(data["text/x-python"])}</div>'
-    text = "".join(output["text"]) if output.get("name") == "stdout" else data.get("text/plain")
-    return f'<pre class="output">{escape(text)}</pre>' if text else ""
+class _MathML(IPythonRenderer):
+    """nbconvert leaves maths to MathJax, which a browser would have to fetch."""
 
+    def block_math(self, body: str) -> str:
+        return convert(body, display="block")
 
-def _python(source: str) -> str:
-    return highlight(source, PythonLexer(), HtmlFormatter())
+    def inline_math(self, body: str) -> str:
+        return convert(body)

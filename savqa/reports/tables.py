@@ -1,11 +1,9 @@
 """A table of text that shows in a terminal, in a notebook and in the report."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from html import escape
 from typing import Any
-
-MIME = "application/vnd.savqa.table+json"
 
 
 @dataclass(frozen=True)
@@ -30,4 +28,4 @@ class Table:
         return f'<div class="table"><table><caption>{escape(self.title)}</caption>{body}</table>{notes}</div>'
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {MIME: asdict(self), "text/html": self.html(), "text/plain": str(self)}
+        return {"text/html": self.html(), "text/plain": str(self)}

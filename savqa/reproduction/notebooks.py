@@ -4,7 +4,7 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,50 @@ from jupyter_client.manager import AsyncKernelManager
 
 from savqa.data.store import Store
 from savqa.errors import FOR_THE_USER, InputError
-from savqa.files import read_json
+from savqa.files import digest, read_json, write_json
 from savqa.reports.html import write_report
+from savqa.reproduction import toy
 
 log = logging.getLogger(__name__)
+TITLE = "SA-VQA and SelfGraphVQA on "
+
+
+def check_folder(out: Path, store: Store | None) -> None:
+    """Refuses a folder where the notebooks would overwrite the user's files, or take them for the toy data."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder as --out.")
+    strangers = [path for source in notebooks() if _is_users(path := out / "notebooks" / source.name)]
+    report = out / "report.html"
+    if report.exists() and not (report.is_file() and f"<title>{TITLE}".encode() in report.read_bytes()):
+        strangers.append(report)
+    if strangers:
+        raise InputError(
+            f"{strangers[0]} is not an unchanged output of `savqa demo` or `savqa reproduce`, so it will not be "
+            "overwritten. Give another --out, or move it away."
+        )
+    if not (store and store.regions):  # Without regions, some notebooks turn to the toy data.
+        toy.check_folder(out)
+
+
+def _is_users(notebook: Path) -> bool:
+    """Whether something is there that `execute` did not write, or that was edited since."""
+    try:
+        content = read_json(notebook)
+        metadata, sources = content["metadata"], _sources(content)
+        record = metadata["papermill"]
+        in_place = record["input_path"] == record["output_path"]
+        return in_place or "out" not in record["parameters"] or metadata.get("savqa_sources", sources) != sources
+    except (KeyError, TypeError):
+        return True
+    except InputError:
+        if not notebook.is_file():
+            return notebook.exists()
+        text = notebook.read_bytes()
+        return bool(text) and b'"papermill"' not in text  # A kill or a full disk can cut one of ours short.
+
+
+def _sources(notebook: Mapping[str, Any]) -> str:
+    return digest(["".join(cell["source"]) for cell in notebook["cells"]])
 
 
 def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, workers: int, device: str) -> Path:
@@ -36,7 +76,7 @@ def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, worke
         if store.manifest["made_up"]
         else f"Every score here was measured on {name}, except where it is marked as the paper's."
     )
-    write_report(out / "report.html", executed, f"SA-VQA and SelfGraphVQA on {name}", note)
+    write_report(out / "report.html", executed, TITLE + name, note)
     return out / "report.html"
 
 
@@ -72,10 +112,11 @@ def execute(source: Path, target: Path, **parameters: Any) -> Path:
         kernel = {"kernel_manager_class": Kernels, "extra_arguments": ["--log-level=CRITICAL"]}
         try:
             paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (source, target))  # It formats them.
-            papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr, **kernel)
+            done = papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr, **kernel)
         except papermill.PapermillExecutionError as error:
             for kind in FOR_THE_USER:
                 if error.ename == kind.__name__:
                     raise kind(error.evalue) from None
             raise
+    write_json(target, done | {"metadata": done.metadata | {"savqa_sources": _sources(done)}}, indent=1)
     return target

@@ -14,7 +14,8 @@ from scipy import ndimage
 
 from savqa.data.datasets import gqa
 from savqa.data.words import Vocabulary
-from savqa.files import write_json
+from savqa.errors import InputError
+from savqa.files import read_json, write_json
 from savqa.questions import objects, properties
 from savqa.questions.maker import QuestionMaker, Template
 from savqa.questions.references import Knowledge
@@ -105,6 +106,7 @@ def _fill(points: np.ndarray) -> float:
 
 FILLS = np.array([_fill(np.array(points)) for points in SHAPES.values()])
 
+SCENES, STORE, DETECTED_STORE = "made-up-scenes", "store", "detected-store"  # in the notebooks' folder
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
 EASY: Mapping[Template, float] = {
@@ -143,3 +145,12 @@ def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 
     (folder / "objects_vocab.txt").write_text("\n".join(SHAPES))
     (folder / "attributes_vocab.txt").write_text("\n".join(COLORS))
     (folder / gqa.MADE_UP).write_text("savqa drew these scenes and wrote these questions. None of it is GQA.\n")
+
+
+def check_folder(out: Path) -> None:
+    """Refuses a folder where something else has a name that the toy data takes."""
+    for path in (out / SCENES, out / STORE, out / DETECTED_STORE):
+        manifest = read_json(path / "store.json") if (path / "store.json").is_file() else {}
+        is_toy_store = manifest.get("made_up") and manifest.get("name") == SCENES
+        if path.exists() and not ((path / gqa.MADE_UP).exists() if path.name == SCENES else is_toy_store):
+            raise InputError(f"{path} is not the toy data that savqa keeps under that name. Give another --out.")

@@ -7,8 +7,7 @@ from savqa.data.store import Store
 from savqa.files import PathLike, build_once, exclusive
 from savqa.hardware import choose_device, processors
 from savqa.presets import RECIPE, load_config, sibling
-from savqa.reproduction.notebooks import narrate, notebooks
-from savqa.reproduction.toy import write_dataset
+from savqa.reproduction import toy
 from savqa.training.run import Run
 from savqa.workflows.prepare import prepare
 from savqa.workflows.train import train
@@ -26,23 +25,29 @@ def demo(
     device: str = "auto",
 ) -> Path:
     """Runs the notebooks on `store`, or on scenes that it draws, and returns the report. Finished work is reused."""
+    # Every notebook imports this file for the toy data, and need not wait for papermill and nbconvert.
+    from savqa.reproduction.notebooks import check_folder, narrate, notebooks
+
     out, preset = Path(out).resolve(), preset or ("paper-small" if store else "demo")
     sibling(preset, "savqa")
     workers = min(2, processors(choose_device(device))) if workers is None else workers
+    own = Store(store) if store else None
+    check_folder(out, own)
     with exclusive(out, "writing a report into"):
-        if not store:
-            log.info("Drawing made-up scenes in %s", out)
-        return narrate(notebooks(STORY), Store(store) if store else made_up_store(out), out, preset, workers, device)
+        return narrate(notebooks(STORY), own or made_up_store(out), out, preset, workers, device)
 
 
 def made_up_store(out: Path) -> Store:
-    if (out / "store").exists():
-        return Store(out / "store")
-    return prepare("gqa", _made_up_scenes(out), out / "store")
+    toy.check_folder(out)
+    if (out / toy.STORE).exists():
+        return Store(out / toy.STORE)
+    log.info("Drawing made-up scenes in %s", out)
+    return prepare("gqa", _made_up_scenes(out), out / toy.STORE)
 
 
 def _made_up_scenes(out: PathLike) -> Path:
-    return build_once(Path(out) / "made-up-scenes", write_dataset)
+    toy.check_folder(Path(out))
+    return build_once(Path(out) / toy.SCENES, toy.write_dataset)
 
 
 def made_up_photo(out: PathLike) -> Path:
@@ -51,7 +56,7 @@ def made_up_photo(out: PathLike) -> Path:
 
 def toy_run(out: PathLike, device: str) -> Run:
     """A run that takes photos, trained on a few of the made-up ones."""
-    scenes, store = _made_up_scenes(out), Path(out) / "detected-store"
+    scenes, store = _made_up_scenes(out), Path(out) / toy.DETECTED_STORE
     if not store.exists():
         prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
     config = load_config("demo").set(

@@ -13,7 +13,7 @@ from savqa.files import PathLike, exclusive
 from savqa.hardware import choose_device, processors
 from savqa.presets import SIZES
 from savqa.reproduction.experiments import EXPERIMENTS, GROUPS
-from savqa.reproduction.notebooks import narrate, notebooks
+from savqa.reproduction.notebooks import check_folder, narrate, notebooks
 from savqa.reproduction.study import Job, Study
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,7 @@ def reproduce(
     if unknown := [name for name in only if name not in names and name not in sources]:
         raise InputError(f"--only {unknown[0]} names nothing. It takes {', '.join([*GROUPS, *sources, *EXPERIMENTS])}.")
     study.store.split("train")
+    check_folder(study.out, study.store)
     with exclusive(study.out, "reproducing into"), ExitStack() as stack:
         if address := address or os.environ.get("RAY_ADDRESS"):
             from ray_jobs.cluster import capacity, environment, on_gpus, session

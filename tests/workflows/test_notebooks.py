@@ -5,21 +5,26 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
+import nbformat
 import papermill
 import pytest
 from helpers import editing, mlflow_runs
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 import savqa
 from savqa.reports import bars
 from savqa.reports.html import write_report
 from savqa.reports.tables import Table
+from savqa.reproduction import toy
 from savqa.reproduction.experiments import EXPERIMENTS, Experiment
-from savqa.reproduction.notebooks import execute, notebooks
+from savqa.reproduction.notebooks import check_folder, execute, notebooks
 from savqa.reproduction.study import Study
 from savqa.reproduction.tables import Papers
+from savqa.workflows.demo import made_up_store
 
 ROOT = Path(__file__).parents[2]
 
@@ -123,6 +128,37 @@ def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
 
     # It keeps what an earlier command executed, unless that was at another size.
     assert (sections("01-*", "tiny"), sections("04-*", "tiny"), sections("01-*", "demo")) == (1, 2, 1)
+    with editing(tmp_path / "notebooks" / "04-guided-attention.ipynb") as notebook:
+        notebook["cells"][0]["source"] = "# My notes"
+    with pytest.raises(savqa.InputError, match=r"04-guided-attention\.ipynb is not an unchanged output"):
+        sections("01-*", "tiny")
+
+
+@pytest.mark.parametrize("name", ["report.html", "notebooks/01-data.ipynb", "store", "made-up-scenes"])
+def test_a_folder_with_the_users_files_is_refused_before_any_work(name, store, tmp_path):
+    path = tmp_path / name
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix:
+        shutil.copy(notebooks()[0], path)
+        with pytest.raises(savqa.InputError, match=f"{name} is not an unchanged output"):
+            savqa.reproduce(store, tmp_path, size="tiny")
+    else:
+        shutil.copytree(store.path, path)
+        check_folder(tmp_path, store)  # A store with regions has no use for the toy data.
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(savqa.InputError, match=f"{name} is not"):
+        savqa.demo(tmp_path)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_folder_that_a_notebook_began_or_a_kill_left_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(toy, "write_dataset", partial(toy.write_dataset, images={"train": 5, "val": 2}))
+    begun = made_up_store(tmp_path)
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "notebooks" / "01-data.ipynb").write_text('{"cells": [{"metadata": {"papermill": {"dur')
+    (tmp_path / "notebooks" / "mine.ipynb").write_text("{}")
+    check_folder(tmp_path, None)
+    assert made_up_store(tmp_path).manifest == begun.manifest
 
 
 @pytest.mark.parametrize("notebook", notebooks(), ids=lambda path: path.stem)
@@ -143,15 +179,31 @@ def test_a_misspelt_parameter_is_an_error(store, tmp_path):
 
 
 def test_text_from_data_stays_text(run, tmp_path):
-    outputs = [{"name": "stdout", "text": "<script>"}, {"data": {"text/html": "<script>", "text/plain": "<script>"}}]
-    outputs.append({"data": Table("<script>", ["<script>"], [["<script>"]], ["<script>"])._repr_mimebundle_()})
-    cells = [
-        {"cell_type": "markdown", "metadata": {}, "source": "# Title"},
-        {"cell_type": "code", "metadata": {}, "source": "'<script>'", "outputs": outputs},
-    ]
-    (tmp_path / "one.ipynb").write_text(json.dumps({"cells": cells}))
-    write_report(tmp_path / "report.html", [tmp_path / "one.ipynb"], "<script>", "<script>")
-    assert "<script>" not in (tmp_path / "report.html").read_text()
+    text = "<script>"
+    bundles = [{kind: text} for kind in ("text/html", "text/markdown", "text/x-python", "text/plain")]
+    bundles.append(Table(text, [text], [[text]], [text])._repr_mimebundle_())
+    outputs = [new_output("stream", text=text), *(new_output("display_data", bundle) for bundle in bundles)]
+    page = report_of([new_markdown_cell(f"# {text}"), new_code_cell(f"'{text}'", outputs=outputs)], tmp_path, text)
+    assert text not in page and "<td>&lt;script&gt;</td>" in page
     figure = bars.against_baselines({r"$\nonsense$": run.scores})
     figure.savefig(tmp_path / "figure.png")
     assert figure.axes[0].get_yticklabels()[1].get_text() == r"$\nonsense$"
+
+
+def test_the_report_shows_maths_and_results_and_hides_the_rest(tmp_path):
+    def cell(name, tag):
+        outputs = [new_output("stream", text=f"{name}_output"), new_output("stream", name="stderr", text="epoch 1")]
+        return new_code_cell(f"{name}_code", outputs=outputs, metadata={"tags": [tag]})
+
+    cells = [cell("a", "parameters"), cell("b", "setup"), cell("c", "results"), cell("d", "other")]
+    page = report_of([new_markdown_cell("# One\n\n$a < b$ and\n\n$$x_1 * y_1$$"), *cells], tmp_path)
+    assert re.findall(r"\b[a-d]_(?:code|output)|epoch", page) == ["c_output", "d_code", "d_output"]
+    assert page.count("<math") == 2 and "$" not in page
+    assert '<a href="#part-0">One</a>' in page and 'href="#contents"' in page and 'id="contents"' in page
+    assert not re.search("<script|<link|src=", page)
+
+
+def report_of(cells, folder, title="Title"):
+    nbformat.write(new_notebook(cells=cells), folder / "one.ipynb")
+    write_report(folder / "report.html", [folder / "one.ipynb"], title, title)
+    return (folder / "report.html").read_text()

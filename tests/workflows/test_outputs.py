@@ -89,3 +89,16 @@ def test_a_figure_is_refused_before_any_run_is_opened(tmp_path):
     with pytest.raises(savqa.InputError, match="no known ending"):
         savqa.compare([tmp_path / "absent"], figure=tmp_path / "runs.txt")
     assert photo.read_text() == "a photo"
+
+
+def test_no_lock_or_partial_file_is_left_behind(files, tmp_path):
+    work = tmp_path / "work"
+    options = {"preset": "tiny", "epochs": 1, "device": "cpu", "track": False}
+    store = savqa.prepare("gqa", files, work / "store")
+    savqa.train(store, work / "run", **options)
+    with pytest.raises(savqa.InputError):
+        savqa.train(store, work / "run", seed=1, **options)
+    with pytest.raises(savqa.InputError):
+        savqa.prepare("gqa", files, work / "run")
+    assert sorted(path.name for path in work.iterdir()) == ["run", "store"]
+    assert [path for path in work.rglob("*") if path.suffix in (".busy", ".lock", ".partial")] == []
