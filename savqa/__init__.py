@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from savqa.config import Config
+    from savqa.data.datasets.dataset import Dataset
     from savqa.data.store import Store
     from savqa.errors import InputError
+    from savqa.metrics import Question
     from savqa.presets import load_config
     from savqa.training.run import Run
     from savqa.training.search import Search
@@ -27,8 +29,10 @@ __version__ = "0.1.0"
 __all__ = [
     "Asker",
     "Config",
+    "Dataset",
     "InputError",
     "Lab",
+    "Question",
     "Run",
     "Search",
     "Store",
@@ -51,6 +55,8 @@ _HOMES = {
     "Config": "config",
     "load_config": "presets",
     "InputError": "errors",
+    "Dataset": "data.datasets.dataset",
+    "Question": "metrics",
     "Store": "data.store",
     "Run": "training.run",
     "Search": "training.search",

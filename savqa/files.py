@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +18,53 @@ from filelock import FileLock, Timeout
 from savqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
+MAX_DEPTH = 64  # of JSON; GQA's files reach 6
+DEPTH_CHANGES = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+PLAIN_BYTES = bytes(set(range(256)) - set(b'"[{]}'))
+
+
+class Nesting:
+    """Refuses JSON that is nested too deep, before a parser spends memory on it. It takes a file in any pieces."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path, self.depth = path, 0
+        self.rest = b""  # of the last piece: a quote that is still open, and a backslash at its very end
+
+    def check(self, piece: bytes) -> None:
+        piece = (self.rest + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        parts = piece.translate(None, PLAIN_BYTES).replace(b'""', b"").split(b'"')  # outside text and inside, in turn
+        depths = list(accumulate(map(DEPTH_CHANGES.__getitem__, b"".join(parts[::2])), initial=self.depth))
+        if max(depths) > MAX_DEPTH:
+            raise InputError(f"{self.path} nests lists and objects more than {MAX_DEPTH} deep, which is the limit.")
+        self.depth = depths[-1]
+        self.rest = (b"" if len(parts) % 2 else b'"') + (b"\\" if piece.endswith(b"\\") else b"")
 
 
 def read_json(path: PathLike) -> Any:
     try:
-        return json.loads(Path(path).read_bytes())
+        content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not content.strip():
+        raise InputError(f"{path} is empty.")
+    (nesting := Nesting(path)).check(content)
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        # The fault is in the last value, and brackets are still open.
+        last = error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+\\-]*\s*", error.doc[error.pos :])
+        cause = f"{error.msg.removesuffix(' at').lower()} at line {error.lineno}, column {error.colno}"
+        raise invalid_json(path, cause, cut=bool(last and nesting.depth > 0)) from None
     except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). If its download was cut, fetch it again.") from None
+        raise invalid_json(path, error if isinstance(error, UnicodeError) else "a number is too long") from None
+
+
+def invalid_json(path: PathLike, cause: str | UnicodeError, cut: bool = False) -> InputError:
+    if cut or getattr(cause, "reason", "") == "unexpected end of data":
+        return InputError(f"{path} is not valid JSON: it ends early. If its download was cut, fetch it again.")
+    if isinstance(cause, UnicodeError):
+        return InputError(f"{path} is not UTF-8 text. Unpack it if it is an archive, or save it as UTF-8.")
+    return InputError(f"{path} is not valid JSON ({cause}). Mend it there, or export it again.")
 
 
 def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:

@@ -34,6 +34,11 @@ def strip(answer: str) -> str:
     return answer.replace("\n", " ").replace("\t", " ").strip()
 
 
+def fold(answer: str) -> str:
+    """With case, spaces and a final period set aside."""
+    return " ".join(answer.strip().removesuffix(".").lower().split())
+
+
 @lru_cache(1 << 16)
 def normalise(answer: str) -> str:
     text = answer = strip(answer)
@@ -56,7 +61,7 @@ class Question:
     id: str
     image: str
     text: str
-    answers: Sequence[tuple[str, float]] = ()
+    answers: Sequence[tuple[str, float]] = ()  # each with its credit; a reader may also give one answer, or a list
     balanced: bool = True
     structural: str | None = None
     semantic: str | None = None
@@ -68,10 +73,19 @@ class Question:
     question_type: str | None = None
     normalised: bool | None = None  # VQA-v2: whether its answers, and so a prediction, get the official clean-up
 
+    @property
+    def scored(self) -> bool:
+        """A blank answer is none, unless it is what VQA-v2's clean-up left of one."""
+        return self.balanced and bool(self.answers) and bool(self.answers[0][0] or self.normalised)
+
     def credit(self, prediction: str) -> float:
         if self.normalised is not None:
             prediction = normalise(prediction) if self.normalised else strip(prediction)
         return sum(weight for answer, weight in self.answers if answer == prediction)
+
+    def lenient_credit(self, prediction: str) -> float:
+        folded = fold(prediction)
+        return max(self.credit(prediction), 0, *(weight for answer, weight in self.answers if fold(answer) == folded))
 
 
 @dataclass(frozen=True)
@@ -84,7 +98,7 @@ class Marks:
 
     @classmethod
     def of(cls, questions: Sequence[Question], predictions: Mapping[str, str]) -> "Marks":
-        scored = sorted((q for q in questions if q.balanced), key=lambda q: q.id)
+        scored = sorted((q for q in questions if q.scored), key=lambda q: q.id)
         exam = digest([[q.id, q.image, q.text, q.answers] for q in scored])
         return cls(exam, [q.image for q in scored], [q.credit(predictions[q.id]) for q in scored])
 
@@ -105,32 +119,12 @@ def margin(credits: Sequence[float] | np.ndarray, images: Sequence[str], samples
     return round(float(50 * (high - low)), 2)
 
 
-def score_gqa(
-    questions: Sequence[Question], predictions: Mapping[str, str], choices: Choices | None = None
-) -> dict[str, Any]:
-    """Every balanced question must have an answer and a prediction."""
-    sheet = _Sheet(questions, predictions)
-    kinds = sheet.by("structural", lambda kind: "open" if kind == "query" else "binary")
-    figures = {
-        "binary": kinds.get("binary", UNAVAILABLE),
-        "open": kinds.get("open", UNAVAILABLE),
-        "consistency": _consistency(sheet.having("entailed"), sheet.credit),
-        "validity": _among(sheet.having("detailed"), predictions, choices, "valid"),
-        "plausibility": _among(sheet.having("detailed"), predictions, choices, "plausible"),
-        "distribution": _distribution(sheet.having("groups"), predictions),
-    }
-    tables = {f"by_{field}": sheet.by(field) for field in ("structural", "semantic", "steps")}
-    return sheet.report(figures, tables | {"by_words": sheet.by("text", lambda text: len(text.split()))})
+class Sheet:
+    """What each prediction earned. Every scored question must have one."""
 
-
-def score_vqa2(questions: Sequence[Question], predictions: Mapping[str, str]) -> dict[str, Any]:
-    sheet = _Sheet(questions, predictions)
-    return sheet.report({}, {f"by_{field}": sheet.by(field) for field in ("answer_type", "question_type")})
-
-
-class _Sheet:
     def __init__(self, questions: Sequence[Question], predictions: Mapping[str, str]) -> None:
-        self.scored, self.predictions = [q for q in questions if q.balanced], predictions
+        self.scored, self.predictions = [q for q in questions if q.scored], predictions
+        self.unanswered = sum(q.balanced for q in questions) - len(self.scored)
         self.credit = {q.id: q.credit(predictions[q.id]) for q in questions if q.answers and q.id in predictions}
 
     def having(self, field: str) -> list[Question]:
@@ -151,14 +145,31 @@ class _Sheet:
             nested = {name: {key: row[n] for key, row in table.items()} or None for name, table in tables.items()}
             return {name: figure[n] for name, figure in ({"accuracy": _mean(credits)} | figures).items()} | nested
 
-        tidy = (q.credit(self.predictions[q.id].strip().removesuffix(".").lower()) for q in self.scored)
+        lenient = [q.lenient_credit(self.predictions[q.id]) for q in self.scored]
         return {
             "questions": len(credits),
             "margin": margin(credits, [q.image for q in self.scored]),
             **column(0),
-            "near_misses": sum(better > credit for better, credit in zip(tidy, credits, strict=True)),
+            "lenient_accuracy": _mean(lenient)[0],
+            "near_misses": sum(better > credit for better, credit in zip(lenient, credits, strict=True)),
+            "unanswered": self.unanswered,
             "counts": column(1),
         }
+
+
+def gqa_figures(sheet: Sheet, choices: Choices | None) -> tuple[dict[str, Figure], dict[str, dict[str, Figure]]]:
+    """The figures and the tables of GQA's official script."""
+    kinds = sheet.by("structural", lambda kind: "open" if kind == "query" else "binary")
+    figures = {
+        "binary": kinds.get("binary", UNAVAILABLE),
+        "open": kinds.get("open", UNAVAILABLE),
+        "consistency": _consistency(sheet.having("entailed"), sheet.credit),
+        "validity": _among(sheet.having("detailed"), sheet.predictions, choices, "valid"),
+        "plausibility": _among(sheet.having("detailed"), sheet.predictions, choices, "plausible"),
+        "distribution": _distribution(sheet.having("groups"), sheet.predictions),
+    }
+    tables = {f"by_{field}": sheet.by(field) for field in ("structural", "semantic", "steps")}
+    return figures, tables | {"by_words": sheet.by("text", lambda text: len(text.split()))}
 
 
 def _mean(values: Sequence[float]) -> Figure:

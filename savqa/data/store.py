@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from savqa.data.datasets.registry import Dataset, find_dataset
+from savqa.data.datasets.dataset import Dataset
+from savqa.data.datasets.registry import recall
 from savqa.data.photos import bare_id, find_photos
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.table import Records, Table, write_table
@@ -64,16 +65,17 @@ class Split:
 
 
 class Store:
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, dataset: str | Dataset | None = None) -> None:
         self.path = Path(path).resolve()
         self.manifest = read_manifest(self.path / "store.json", "store", FORMAT)
+        self.dataset = recall(self.path, self.manifest, dataset)
         self.files = _local_copy(self.manifest) or self.path
         self.lexicon = Lexicon.load(self.files)
         self.regions = Records(self.files / "regions", Regions, self.lexicon.words)
         self._splits: dict[str, Split] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.path,)  # A store travels to workers as its path.
+        return Store, (self.path, self.dataset)  # A store travels to workers as its path.
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -97,10 +99,6 @@ class Store:
         if name not in self._splits:
             self._splits[name] = Split(self.files / name, self.lexicon.words)
         return self._splits[name]
-
-    @property
-    def dataset(self) -> Dataset:
-        return find_dataset(self.manifest["dataset"])
 
     def identify(self, images: Iterable[str]) -> dict[str, str]:
         """For a run to record: what tells each of these images apart in any store, where more than its id is known."""

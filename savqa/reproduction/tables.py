@@ -183,7 +183,7 @@ class Papers:
     def table_f2(self) -> Table:
         sheet, rows = _Sheet(self.study), []
         # GQA has choices for val and not for test-dev.
-        choices = gqa.find(Path(self.study.store.manifest["source"]), "val_choices.json")
+        choices = next(iter(gqa.GQA().find(Path(self.study.store.manifest["source"]), "val_choices.json")), None)
         options: dict[str, Any] = {"split": "val", "choices": str(choices)} if choices else {}
         for name, reported in paper.TABLE_F2.items():
             found, label = sheet.find(paper.FEW_SHOT[name, 50], **options), name.removeprefix("selfgraph-")

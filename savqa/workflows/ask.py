@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from savqa.data import text
 from savqa.data.checks import MAX_CHARACTERS
-from savqa.data.datasets import entries, gqa
+from savqa.data.datasets import gqa
 from savqa.data.moment import IMAGE, Moment, OneQuestion
 from savqa.data.photos import open_photo
 from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
@@ -116,10 +116,7 @@ class Asker:
         if self.run.reads_features:
             raise InputError(f"{self.run.path} reads regions' features, and a scene graph has none. Give it a photo.")
         if isinstance(image, Mapping):
-            given = [("", {"width": 1, "height": 1, **image})]
-            [(_, image)] = entries.parse_all(
-                "The scene graph", "GQA", "given", given, lambda _, x: gqa.scene_graph(x, Vocabulary())
-            )
+            image = gqa.given_graph(image)
         return self._inputs(question, image, None, None)
 
     def _inputs(self, question: str, scene: SceneGraph, regions: Regions | None, photo: Path | None) -> Inputs:

@@ -114,7 +114,7 @@ class Answerer:
 
     def scores(self, choices: PathLike | None = None) -> dict[str, Any]:
         split, used = self.split, {image for images in self.run.images.values() for image in images}
-        if not split.answered.all():
+        if not split.answered.any():
             missing = f"{(~split.answered).sum():,} of the {len(split):,} questions of {split.name} have no answer"
             raise InputError(f"{missing}, so it cannot be scored. `savqa predict` writes a file for the server.")
         if overlap := used.intersection(split.images):
@@ -122,7 +122,7 @@ class Answerer:
                 f"{len(overlap):,} images of {split.name}, such as {min(overlap)}, trained {self.run.path} or chose "
                 "its checkpoint, so a score on them would flatter it. Score a split of other images."
             )
-        balanced = [q for q in self.questions if q.balanced]
+        balanced = [q for q in self.questions if q.scored]
         if not balanced:
             raise InputError(f"{split.name} has no balanced questions, and only those are scored.")
         return {
@@ -159,8 +159,8 @@ def predict(
         layout = store.dataset
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_json(Path(out), layout.submission(predictions))
-        wanted, count = layout.server_wants
-        if split != wanted or len(predictions) < count or store.manifest["max_images"]:
+        wanted, count = layout.server_wants or (None, 0)
+        if wanted and (split != wanted or len(predictions) < count or store.manifest["max_images"]):
             log.warning(
                 "The evaluation server would refuse this file for lacking ids. It wants every question of the split "
                 "%s, about %s.",
@@ -187,7 +187,7 @@ def evaluate(
 
 def default_split(store: Store, config: Config) -> str:
     splits = [store.split(name) for name in ("testdev", "val") if name in store.splits]
-    answered = [split for split in splits if split.answered.all()]
+    answered = [split for split in splits if split.answered.any()]
     if not answered:
         raise InputError(f"{store.path} has no testdev or val split with answers to score on.")
     covered = [split for split in answered if (~complete(split, store, config)).mean() <= MOST_LACKING]

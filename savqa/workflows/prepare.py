@@ -11,8 +11,9 @@ from pathlib import Path
 from savqa.data import text
 from savqa.data.checks import counting_repairs
 from savqa.data.datasets import gqa
-from savqa.data.datasets.registry import find_dataset
-from savqa.data.datasets.splits import QuestionFiles
+from savqa.data.datasets.dataset import Dataset
+from savqa.data.datasets.questions import QuestionFiles
+from savqa.data.datasets.registry import find_dataset, record
 from savqa.data.features.files import feature_files, open_features
 from savqa.data.features.source import Source
 from savqa.data.photos import bare_id, find_photos
@@ -31,7 +32,7 @@ DATA_FILES = (".json", ".tsv", ".txt", ".h5")
 
 
 def prepare(
-    dataset: str,
+    dataset: str | Dataset,
     folder: PathLike,
     out: PathLike,
     *,
@@ -57,16 +58,18 @@ def prepare(
         raise InputError(f"There is no word vector file {glove}.")
     if features and detector:
         raise InputError("Regions come from one network. Give --features or --detector, not both.")
-    files, photos = layout.splits(folder, splits), find_photos(folder)
+    files, about = layout.splits(folder, splits), record(layout)
+    photos = {bare_id(image): folder / path for image, path in layout.photos(folder).items()} or find_photos(folder)
     paths = [] if detector else [Path(path) for path in features] or feature_files(folder)
     detector = None if detector == "none" or paths else detector or ("owlvit" if photos else None)
     if detector and not photos:
         raise InputError(f"{folder} has no photos for the detector. Put them in images/, each named by its image id.")
     detector = str(Path(detector).resolve()) if detector and Path(detector).is_dir() else detector
     scratch = out.with_name(f".{out.name}.detected")
-    beside = [*(folder / inner for inner in gqa.FOLDERS), *(path.parent for path in paths)]
+    beside = [*(folder / inner for inner in layout.folders), *(path.parent for path in paths)]
     inputs = [*photos.values(), *chain(*files.values()), *paths, *filter(None, [glove])]
-    request = digest([list(files), max_images, detector, [*map(str, inputs)], _state(inputs, beside)])
+    own = [about] if "own_dataset" in about else []
+    request = digest([list(files), max_images, detector, [*map(str, inputs)], _state(inputs, beside), *own])
 
     def build(partial: Path) -> None:
         vocabulary, questions, images = Vocabulary(), {}, set[str]()
@@ -97,7 +100,7 @@ def prepare(
             partial,
             files,
             {"vectors": origin, "regions": signature},
-            dataset=dataset,
+            **about,
             name=folder.name,
             made_up=(folder / gqa.MADE_UP).exists(),
             source=str(folder),
@@ -110,7 +113,7 @@ def prepare(
         # The same command again finds its work done, however late the first was stopped.
         if not ((out / "store.json").is_file() and Store(out).manifest.get("request") == request):
             vacate(out, "Give another --out, or delete it.")
-        store = Store(build_once(out, build))
+        store = Store(build_once(out, build), layout)
         shutil.rmtree(scratch, ignore_errors=True)
     for name, counts in store.manifest["splits"].items():
         log.info("%s: %s", name, ", ".join(f"{count:,} {what}" for what, count in counts.items()))

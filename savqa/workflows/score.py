@@ -1,49 +1,31 @@
 """The official score of any predictions file."""
 
-from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from savqa.data.datasets import gqa
+from savqa.data.checks import counting_repairs
+from savqa.data.datasets.dataset import Dataset
+from savqa.data.datasets.entries import shards
+from savqa.data.datasets.questions import by_question, read_checked
 from savqa.data.datasets.registry import find_dataset
 from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.metrics import Question
 
 
 def score(
-    dataset: str, questions: PathLike, predictions: PathLike, *, choices: PathLike | None = None
+    dataset: str | Dataset, questions: PathLike, predictions: PathLike, *, choices: PathLike | None = None
 ) -> dict[str, Any]:
-    """Scores GQA's balanced questions, or VQA-v2's annotations. GQA's `choices` adds validity and plausibility."""
-    layout = find_dataset(dataset)
-    asked, predicted = list(layout.read_answers(questions)), layout.read_predictions(predictions)
-    if not any(q.balanced for q in asked):
-        raise InputError(f"{questions} has no balanced questions, and only those are scored.")
-    _check_covers(questions, "answer", {q.id for q in asked if q.answers}, asked)
-    _check_covers(predictions, "prediction", predicted, asked)
-    if dataset == "vqa2" and (extra := predicted.keys() - {q.id for q in asked}):
-        raise InputError(
-            f"{predictions} has {len(extra):,} questions that {questions} has not, such as {min(extra)}. VQA-v2's "
-            "scorer wants the same ids in both."
-        )
-    return official(dataset, asked, predicted, choices)
-
-
-def official(
-    dataset: str, questions: Sequence[Question], predictions: Mapping[str, str], choices: PathLike | None
-) -> dict[str, Any]:
-    if choices is None:
-        return find_dataset(dataset).score(questions, predictions)
-    if dataset != "gqa":
-        raise InputError("Only GQA has a choices file. Leave --choices out.")
-    options = gqa.read_choices(choices)
-    _check_covers(choices, "choices", options, questions)
-    return find_dataset(dataset).score(questions, predictions, options)
-
-
-def _check_covers(path: PathLike, what: str, has: Container[str], questions: Sequence[Question]) -> None:
-    scored = [q.id for q in questions if q.balanced]
-    if lacking := [key for key in scored if key not in has]:
-        raise InputError(
-            f"{path} has no {what} for {len(lacking):,} of the {len(scored):,} scored questions, such as "
-            f"{lacking[0]}. Give files of one split, and one whose answers are public."
-        )
+    """Scores the balanced questions that have an answer. GQA's `choices` adds validity and plausibility."""
+    dataset = find_dataset(dataset)
+    with counting_repairs():
+        asked = list(read_checked(dataset.read_questions, shards(Path(questions)) or [Path(questions)]))
+        if not any(q.scored for q in asked):
+            lack = "balanced question with an answer" if any(q.answers for q in asked) else "answers"
+            raise InputError(f"{questions} has no {lack} to score. Give a split whose answers are public.")
+        predicted = by_question(predictions, "prediction", dataset.read_predictions(Path(predictions)), asked)
+        if dataset.same_ids and (extra := predicted.keys() - {q.id for q in asked}):
+            raise InputError(
+                f"{predictions} has {len(extra):,} questions that {questions} has not, such as {min(extra)}. "
+                f"{dataset.name}'s scorer wants the same ids in both."
+            )
+        return dataset.scores(asked, predicted, choices)

@@ -3,7 +3,8 @@ import json
 import pytest
 
 import savqa
-from savqa.metrics import Question, margin, score_gqa
+from savqa.data.datasets.gqa import GQA
+from savqa.metrics import Question, margin
 
 
 def entry(answer, structural, group, entailed=(), detailed="plain", balanced=True):
@@ -60,7 +61,7 @@ def test_a_missing_prediction_is_an_error(tmp_path):
 
 def test_a_sub_score_is_null_where_most_questions_lack_its_field():
     questions = [Question(str(n), str(n), "Why?", [("a", 1)], structural="query" if n == 0 else None) for n in range(3)]
-    result = score_gqa(questions, dict.fromkeys("012", "a"))
+    result = GQA().scores(questions, dict.fromkeys("012", "a"))
     assert (result["accuracy"], result["open"], result["by_structural"]) == (100, None, None)
 
 

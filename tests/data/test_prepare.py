@@ -101,7 +101,7 @@ def change(key, **fields):
     ("name", "spoil", "message"),
     [
         ("val_balanced_questions.json", cut, "not valid JSON"),
-        ("val_balanced_questions.json", lambda path: path.write_text("[]"), "keyed by question id"),
+        ("val_balanced_questions.json", lambda path: path.write_text("[]"), "holds no questions"),
         ("val_balanced_questions.json", change("val1-0", imageId=None), "val1-0: the field 'imageId' is missing"),
         ("val_balanced_questions.json", change("val1-0", question=" "), "val1-0.*empty"),
         ("val_balanced_questions.json", change("val1-0", question="a " * 600), "the limit is 1,000"),

@@ -12,11 +12,13 @@ from torch.testing import assert_close
 import savqa
 from savqa.data import text
 from savqa.data.datasets import gqa
+from savqa.data.datasets.questions import read_checked
 from savqa.data.words import Vocabulary
 from savqa.models.sa_vqa.graphs import question_graph, semantic_graph, stage_masks
 from savqa.models.sa_vqa.model import late_fusion
 from savqa.training.team import Team
 
+GQA = gqa.GQA()
 LABELS = ["red", "blue", "circle", "square", "on", "to the left of"]
 JUNK = [None, True, -1, 1e308, 0.5, "", " ", "é", [], [[]], {}, {"": None}]
 seeded = pytest.mark.parametrize("rng", range(20), indirect=True)
@@ -33,7 +35,11 @@ def draw_graph(rng):
     def item():
         relations = [{"name": rng.choice(LABELS), "object": rng.randrange(count + 1)} for _ in range(rng.randrange(5))]
         described = {"name": rng.choice(LABELS), "attributes": rng.choices(LABELS, k=rng.randrange(3))}
-        return described | {"relations": relations} | {side: rng.randrange(-20, 130) for side in "xywh"}
+        return (
+            described
+            | {"relations": relations}
+            | {side: rng.randrange(-20 if side in "xy" else 0, 130) for side in "xywh"}
+        )
 
     return {"width": 100, "height": 80, "objects": {str(n): item() for n in range(count)}}
 
@@ -54,6 +60,12 @@ def save(path, content, rng):
     return path
 
 
+def read_graphs(path):
+    dataset = gqa.GQA()
+    dataset.graph_files = lambda folder, split: [path]
+    return dataset.graphs(path.parent, "val", Vocabulary())
+
+
 def spoilt(value, rng):
     """With one value somewhere inside it replaced."""
     if not (isinstance(value, dict | list) and value) or rng.random() < 0.1:
@@ -66,7 +78,8 @@ def spoilt(value, rng):
 @seeded
 def test_questions_are_read_as_written(rng, tmp_path):
     entries = draw_questions(rng)
-    read = [(q.id, q.image, q.text, q.answers[0][0]) for q in gqa.read_questions(save(tmp_path / "q", entries, rng))]
+    path = save(tmp_path / "q", entries, rng)
+    read = [(q.id, q.image, q.text, q.answers[0][0]) for q in read_checked(GQA.read_questions, [path])]
     assert read == [(key, str(q["imageId"]), q["question"], q["answer"]) for key, q in entries.items()]
 
 
@@ -77,8 +90,8 @@ def test_a_spoilt_file_is_read_or_named(rng, tmp_path):
     good = save(tmp_path / "good", predictions, rng)
     for content, read in (
         (asked, lambda path: savqa.score("gqa", path, good)),
-        (graph, lambda path: [semantic_graph(scene, 8) for _, scene in gqa.read_graphs(path, Vocabulary())]),
-        (predictions, gqa.read_predictions),
+        (graph, lambda path: [semantic_graph(scene, 8) for _, scene in read_graphs(path)]),
+        (predictions, GQA.read_predictions),
         ({"model": {"width": 64, "streams": ["visual"]}, "seed": 1}, lambda path: savqa.load_config(file=path)),
     ):
         for _ in range(10):

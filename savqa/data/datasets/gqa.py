@@ -1,85 +1,98 @@
-"""GQA's files: questions, scene graphs, choices and predictions."""
+"""GQA, and GQA-OOD, which has its layout."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from savqa.data.checks import MAX_ATTRIBUTES, MAX_CHARACTERS, MAX_EDGES, MAX_OBJECTS, check_limit
+from savqa import metrics
+from savqa.data.checks import counting_repairs
 from savqa.data.datasets import entries
-from savqa.data.datasets.entries import as_id, as_list, as_question, as_text
+from savqa.data.datasets.dataset import Dataset
+from savqa.data.datasets.entries import as_id, as_list, as_object, field
+from savqa.data.datasets.graphs import scene_graph
+from savqa.data.datasets.questions import by_question
 from savqa.data.scene import SceneGraph
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.metrics import Choices, Question
+from savqa.metrics import Question
 
 SPLITS = ("train", "val", "testdev", "test", "challenge")
-QUESTION_FILES = {
-    **{split: f"{split}_balanced_questions.json" for split in SPLITS},
-    **{f"{split}_all": f"{split}_all_questions.json" for split in SPLITS},
-    "submission": "submission_all_questions.json",
-}
-SUBMISSION = "submission", 4_200_000  # the split that the server wants, and about how many questions it has
-FOLDERS = (".", "questions", "questions1.2", "sceneGraphs")  # where the official archives get unpacked
 MADE_UP = "MADE_UP.txt"  # marks a folder that the demo drew
-T = TypeVar("T")
 
 
-def find(folder: Path, name: str) -> Path | None:
-    return next((path for inner in FOLDERS if (path := folder / inner / name).exists()), None)
+class GQA(Dataset):
+    name = "gqa"
+    folders = (".", "questions", "questions1.2", "sceneGraphs")  # where the official archives get unpacked
+    server_wants = "submission", 4_200_000
+
+    def question_files(self, folder: Path) -> Mapping[str, list[Path]]:
+        """A split's `_all_` file stands in where its balanced one is absent."""
+        names = sorted(path.name for inner in self.folders for path in (folder / inner).glob("*"))
+        others = [match[1] for name in names if (match := re.match(r"(\w[\w-]*)_balanced_questions", name))]
+        found = {
+            split: self.find(folder, f"{split}_balanced_questions.json")
+            or self.find(folder, f"{split}_all_questions.json")
+            for split in (*SPLITS, *others)
+        }
+        ood = [match[1] for name in names if (match := re.fullmatch(r"(ood_\w+_(?:all|head|tail))\.jsonl?", name))]
+        found |= {split: self.find(folder, f"{split}.json") for split in ood}
+        return {split: files for split, files in found.items() if files}
+
+    def on_request(self, folder: Path, name: str) -> tuple[str, list[Path]]:
+        split = name.removesuffix("_all")
+        files = self.find(folder, f"{split}_all_questions.json")
+        return (split, files) if files else super().on_request(folder, name)
+
+    def read_questions(self, path: Path) -> Iterator[Question]:
+        return (question for _, question in entries.read_entries(path, "question", entries.QUESTION_ID, _question))
+
+    def graph_files(self, folder: Path, split: str) -> Sequence[Path]:
+        """A split cut from an official one, such as ood_val_tail, has that one's graphs."""
+        official = next((word for word in split.split("_") if word in SPLITS), split)
+        return super().graph_files(folder, split) or super().graph_files(folder, official)
+
+    def scores(
+        self, questions: Sequence[Question], predictions: Mapping[str, str], choices: PathLike | None = None
+    ) -> dict[str, Any]:
+        sheet = metrics.Sheet(questions, predictions)
+        options = None if choices is None else _read_choices(Path(choices), questions)
+        figures, tables = metrics.gqa_figures(sheet, options)
+        return sheet.report(figures | self.counted_figures(sheet), tables)
 
 
-def read_questions(path: PathLike) -> Iterator[Question]:
-    """Those of a file, or of a folder of shards."""
-    shards, question = sorted(Path(path).glob("[!.]*.json")) or [Path(path)], None
-    for _, question in entries.once_each(path, "question", _entries(shards, "question", _question)):
-        yield question
-    if not question:
-        raise InputError(f"{path} holds no questions.")
+def given_graph(entry: Mapping[str, Any]) -> SceneGraph:
+    """One entry of a sceneGraphs.json, with words of its own."""
+    try:
+        with counting_repairs():
+            return scene_graph(entry, Vocabulary())
+    except entries.BAD_ENTRY as error:
+        raise entries.bad_entry("The scene graph", error) from None
 
 
-def read_graphs(path: PathLike, vocabulary: Vocabulary) -> Iterator[tuple[str, SceneGraph]]:
-    return entries.once_each(path, "image", _entries([path], "image", lambda _, entry: scene_graph(entry, vocabulary)))
+def _read_choices(path: Path, questions: Sequence[Question]) -> metrics.Choices:
+    def parse(_: str, entry: Any) -> dict[str, list[str]]:
+        return {kind: as_list(as_object(entry)[kind]) for kind in ("valid", "plausible")}
+
+    # The training split's lists are for 14 million questions.
+    wanted, found = {q.id.lstrip("0") for q in questions if q.scored}, {}
+    for part in entries.shards(path) or [path]:
+        listed = entries.read_entries(part, "question", entries.QUESTION_ID, parse)
+        found |= {key: lists for key, lists in listed if key.lstrip("0") in wanted}
+    return by_question(path, "choices", found, questions)
 
 
-def read_choices(path: PathLike) -> Choices:
-    return dict(
-        _entries([path], "question", lambda _, entry: {kind: list(entry[kind]) for kind in ("valid", "plausible")})
-    )
-
-
-def read_predictions(path: PathLike) -> dict[str, str]:
-    return entries.read_predictions(path, "questionId", "prediction")
-
-
-def submission(predictions: dict[str, str]) -> list[dict[str, str]]:
-    return [{"questionId": key, "prediction": prediction} for key, prediction in predictions.items()]
-
-
-def _entries(paths: Sequence[PathLike], noun: str, parse: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
-    for path in paths:
-        content = entries.stream_object(path, f"GQA's layout: a JSON object keyed by {noun} id")
-        yield from entries.parse_all(path, "GQA", noun, content, parse)
-
-
-def _label(value: Any) -> str:
-    if not as_text(value).strip():
-        raise ValueError("a label is empty")
-    check_limit(len(value), MAX_CHARACTERS, "characters in a label")
-    return " ".join(value.split())
-
-
-def _question(key: str, entry: dict[str, Any]) -> Question:
-    types, groups, answer = entry.get("types") or {}, entry.get("groups"), entry.get("answer")
-    if entry.get("isBalanced", True) not in (True, False):
-        raise ValueError(f"isBalanced is {entry['isBalanced']!r}, not true or false")
+def _question(key: str, entry: Any) -> Question:
+    types, groups = as_object(as_object(entry).get("types") or {}), as_object(entry.get("groups") or {})
+    if (balanced := entry.get("isBalanced", True)) not in (True, False):
+        raise ValueError(f"isBalanced is {balanced!r}, not true or false")
+    answers = next((entry[name] for name in ("answer", "label", "answers") if entry.get(name) is not None), ())
     return Question(
         id=key,
-        image=as_id(entry["imageId"]),
-        text=as_question(entry["question"]),
-        answers=() if answer is None else ((" ".join(as_id(answer).split()), 1.0),),
-        balanced=bool(entry.get("isBalanced", True)),
+        image=field(entry, entries.IMAGE_ID),
+        text=field(entry, entries.TEXT),
+        answers=answers,
+        balanced=bool(balanced),
         structural=_kind(types.get("structural")),
         semantic=_kind(types.get("semantic")),
         detailed=_kind(types.get("detailed")),
@@ -93,36 +106,7 @@ def _kind(value: Any) -> str | None:
     return None if value is None else as_id(value)
 
 
-def _steps(program: list[dict[str, Any]]) -> int:
+def _steps(program: Any) -> int:
     """Reasoning steps as the official scorer counts them."""
-    lines = (f"{step['operation']}: {step['argument']}" for step in program)
+    lines = (f"{step['operation']}: {step['argument']}" for step in map(as_object, as_list(program)))
     return sum(not any(free in line for free in ("exist", "query: name", "choose name")) for line in lines)
-
-
-def scene_graph(entry: dict[str, Any], vocabulary: Vocabulary) -> SceneGraph:
-    # Sorted, as the model learns positions and a JSON object's order means nothing.
-    objects = dict(sorted((entry["objects"] or {}).items()))
-    check_limit(len(objects), MAX_OBJECTS, "objects")
-    width, height = float(entry["width"]), float(entry["height"])
-    if objects and not (0 < width < math.inf and 0 < height < math.inf):
-        raise ValueError(f"its size is {width} by {height}")
-    place = {key: n for n, key in enumerate(objects)}
-    boxes, names, attributes, edges = [], [], [], []
-    for n, item in enumerate(objects.values()):
-        x, y, w, h = (float(item[side]) for side in "xywh")
-        if not math.isfinite(x + y + w + h):
-            raise ValueError(f"a box is {x}, {y}, {w}, {h}")
-        corners = (x / width, y / height, (x + max(w, 0)) / width, (y + max(h, 0)) / height)
-        boxes.append([min(max(value, 0), 1) for value in corners])
-        names.append(vocabulary[_label(item["name"])])
-        attributes += [(n, vocabulary[_label(attribute)]) for attribute in as_list(item.get("attributes"))]
-        for relation in as_list(item.get("relations")):
-            # The official graphs hold edges to objects that they do not.
-            if (target := place.get(as_id(relation["object"]))) is not None:
-                edges.append((n, vocabulary[_label(relation["name"])], target))
-    check_limit(len(attributes), MAX_ATTRIBUTES, "attributes")
-    check_limit(len(edges), MAX_EDGES, "edges")
-    context = [vocabulary[_label(entry[field])] for field in ("location", "weather") if entry.get(field)]
-    return SceneGraph.annotated(
-        vocabulary.words, boxes, names, [*dict.fromkeys(attributes)], [*dict.fromkeys(edges)], context
-    )

@@ -1,77 +1,71 @@
-"""What differs between the data sets."""
+"""Finding a data set by its name, and again from what a store recorded of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from savqa import metrics
-from savqa.data.datasets import gqa, vqa2
-from savqa.data.scene import SceneGraph
-from savqa.data.words import Vocabulary
+from savqa.data.datasets.dataset import Dataset
+from savqa.data.datasets.gqa import GQA
+from savqa.data.datasets.vqa2 import VQA2
 from savqa.errors import InputError
-from savqa.files import PathLike
+from savqa.files import PathLike, digest
 from savqa.metrics import Question
+from savqa.source import own_code
+
+DATASETS: dict[str, Dataset] = {dataset.name: dataset for dataset in (GQA(), VQA2())}
+KNOWN = {Dataset.name: Dataset()} | DATASETS
+DUTIES = {"score": ("scores", "figures"), "submission format": ("submission",)}  # with the methods that decide each
 
 
-@dataclass(frozen=True)
-class Dataset:
-    question_files: Mapping[str, str]  # by split
-    prefix: str  # of its image ids in a store
-    server_wants: tuple[str, int]  # a split, and at least this many questions
-    read_questions: Callable[[Path], Iterator[Question]]
-    read_answers: Callable[[PathLike], Iterator[Question]]
-    read_predictions: Callable[[PathLike], dict[str, str]]
-    submission: Callable[[dict[str, str]], Sequence[Mapping[str, Any]]]
-    score: Callable[..., dict[str, Any]]
-    name: str
+def find_dataset(dataset: str | Dataset) -> Dataset:
+    if isinstance(dataset, Dataset):
+        return dataset
+    if dataset not in DATASETS:
+        raise InputError(
+            f"There is no data set {dataset!r}. Give {' or '.join(DATASETS)}, or an instance of a savqa.Dataset."
+        )
+    return DATASETS[dataset]
 
-    def splits(self, folder: Path, wanted: Sequence[str] | None) -> dict[str, list[Path]]:
-        """Each split's question files."""
-        from savqa.data.datasets.splits import find_splits
 
-        return find_splits(self, folder, wanted)
+def record(dataset: Dataset) -> dict[str, Any]:
+    """For a store's manifest: the name. Of a user's own, also a hash of it, and whose score and format it keeps."""
+    if type(dataset) in map(type, DATASETS.values()):
+        return {"dataset": dataset.name}
 
-    def graphs(self, folder: Path, split: str, vocabulary: Vocabulary) -> Iterator[tuple[str, SceneGraph]]:
-        """A split's annotated graphs, by the image ids that its questions have."""
-        path = gqa.find(folder, f"{split}_sceneGraphs.json")
-        return ((self.prefix + image, graph) for image, graph in (gqa.read_graphs(path, vocabulary) if path else ()))
+    def kept(methods: Sequence[str]) -> str | None:
+        mine = [getattr(getattr(dataset, method), "__func__", None) for method in methods]
+        return next((name for name, other in KNOWN.items() if mine == [getattr(type(other), m) for m in methods]), None)
+
+    version = digest([own_code(type(dataset)), repr(vars(dataset))])
+    return {"dataset": dataset.name, "own_dataset": {duty: kept(DUTIES[duty]) for duty in DUTIES} | {"hash": version}}
+
+
+def recall(store: PathLike, manifest: Mapping[str, Any], given: str | Dataset | None) -> Dataset:
+    """The data set of a store. `given` is the user's own, handed over again."""
+    if given is None:
+        return Absent(store, manifest) if "own_dataset" in manifest else find_dataset(manifest["dataset"])
+    if (dataset := find_dataset(given)).name != manifest["dataset"]:
+        raise InputError(f"{store} was prepared from the data set {manifest['dataset']}, not {dataset.name}.")
+    return dataset
+
+
+class Absent(Dataset):
+    """Stands for a user's data set whose class is not at hand. It does only what that one left to savqa."""
+
+    def __init__(self, store: PathLike, manifest: Mapping[str, Any]) -> None:
+        self.store, self.name, self.keeps = store, manifest["dataset"], manifest["own_dataset"]
+
+    def require(self, duty: str) -> Dataset:
+        if self.keeps.get(duty) not in KNOWN:
+            raise InputError(
+                f"{self.store} is of the data set {self.name}, which has a {duty} of its own. In Python, give it "
+                f"again: savqa.Store({str(self.store)!r}, dataset=...)."
+            )
+        return KNOWN[self.keeps[duty]]
 
     def scores(
         self, questions: Sequence[Question], predictions: Mapping[str, str], choices: PathLike | None = None
     ) -> dict[str, Any]:
-        from savqa.workflows.score import official
+        return self.require("score").scores(questions, predictions, choices)
 
-        return official(self.name, questions, predictions, choices)
-
-
-DATASETS = {
-    "gqa": Dataset(
-        gqa.QUESTION_FILES,
-        "",
-        gqa.SUBMISSION,
-        gqa.read_questions,
-        gqa.read_questions,
-        gqa.read_predictions,
-        gqa.submission,
-        metrics.score_gqa,
-        "gqa",
-    ),
-    "vqa2": Dataset(
-        vqa2.QUESTION_FILES,
-        vqa2.PREFIX,
-        vqa2.SUBMISSION,
-        vqa2.read_questions,
-        vqa2.read_answers,
-        vqa2.read_predictions,
-        vqa2.submission,
-        metrics.score_vqa2,
-        "vqa2",
-    ),
-}
-
-
-def find_dataset(name: str) -> Dataset:
-    if name not in DATASETS:
-        raise InputError(f"There is no data set {name!r}. The data sets are {' and '.join(DATASETS)}.")
-    return DATASETS[name]
+    def submission(self, predictions: Mapping[str, str]) -> Any:
+        return self.require("submission format").submission(predictions)
