@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from savqa.data.datasets.archives import unpack_if_packed
 from savqa.errors import InputError
 from savqa.files import Nesting, PathLike, invalid_json
 
@@ -22,6 +23,7 @@ LISTS = ("questions", "annotations", "predictions", "data")  # the keys under wh
 def shards(path: Path) -> list[Path]:
     """The files that NAME.json stands for: itself, NAME.jsonl, those in the folder NAME, or NAME_0.json and so on."""
     stem = path.with_suffix("") if path.suffix in SUFFIXES else path
+    unpack_if_packed(stem)
     for whole in (path, *(Path(f"{stem}{suffix}") for suffix in SUFFIXES)):
         if whole.is_file():
             return [whole]
@@ -71,9 +73,10 @@ def _place_of_items(events: Iterator[tuple[str, str, Any]], id_keys: Collection[
     if next(events)[1] != "start_map":
         return "item"
     for key in islice((value for prefix, event, value in events if (prefix, event) == ("", "map_key")), 30):
-        if key in id_keys or key in TEXT:
+        value = next(events)[1]
+        if (key in id_keys or key in TEXT) and value != "start_map":
             return ""
-        if key in LISTS and next(events)[1] == "start_array":
+        if key in LISTS and value == "start_array":
             return f"{key}.item"
     return None
 
