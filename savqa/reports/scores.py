@@ -2,7 +2,6 @@
 
 from typing import Any
 
-FIGURES = ("binary", "open", "consistency", "validity", "plausibility", "distribution")
 TABLES = ("by_structural", "by_semantic", "by_steps", "by_answer_type")
 
 
@@ -10,32 +9,41 @@ def headline(scores: dict[str, Any]) -> str:
     """The accuracy, with its margin and what it was measured on."""
     margin = "" if scores["margin"] is None else f" ± {scores['margin']:.2f}"
     line = f"Accuracy {scores['accuracy']:.2f}{margin} on {scores['questions']:,} questions"
-    if "split" not in scores:
-        return f"{line}."
-    graphs = scores["graphs"] + " (annotations reach the model)" * scores["graphs"].startswith(("leaked", "named"))
-    noise = f"; noise on the {' and the '.join(scores['noise'])}" * bool(scores["noise"])
-    return (
-        f"{line} of {scores['split']} ({scores['data']}{', made up' * scores['made_up']}). Graphs: {graphs}; "
-        f"streams: {', '.join(scores['streams'])}{noise}. "
-        f"The most frequent answer gets {scores['most_frequent_answer']:.2f}."
-    )
+    if "split" in scores:
+        data = f"{scores['data']}, made up" if scores["made_up"] else scores["data"]
+        leak = " (annotations reach the model)" if scores["graphs"].startswith(("leaked", "named")) else ""
+        noise = f"; noise on the {' and the '.join(scores['noise'])}" if scores["noise"] else ""
+        line += (
+            f" of {scores['split']} ({data}). Graphs: {scores['graphs']}{leak}; streams: "
+            f"{', '.join(scores['streams'])}{noise}. The most frequent answer gets {scores['most_frequent_answer']:.2f}"
+        )
+    # Older runs' scores lack these two.
+    if scores.get("unanswered"):
+        line += f". {scores['unanswered']:,} more questions have no answer, and are left out"
+    if scores.get("lenient_accuracy", 0) > scores["accuracy"]:
+        line += f". With case and final periods set aside, the accuracy is {scores['lenient_accuracy']:.2f}"
+    return f"{line}."
 
 
 def describe(scores: dict[str, Any]) -> str:
     """The headline, then each sub-score with its own count."""
-    rows = [(name, scores[name], scores["counts"][name]) for name in FIGURES if name in scores]
-    for group in filter(scores.__contains__, TABLES):
-        name, counts = group.removeprefix("by_").replace("_", " "), scores["counts"][group]
-        rows += [(f"{name}: {key}", value, counts[key]) for key, value in (scores[group] or {}).items()] or [
-            (name, None, 0)
-        ]
+    counts = scores["counts"]
+    rows = [
+        (name, scores[name], count) for name, count in counts.items() if isinstance(count, int) and name != "accuracy"
+    ]
+    for group in filter(counts.__contains__, TABLES):
+        name = group.removeprefix("by_").replace("_", " ")
+        if scores[group]:
+            rows += [(f"{name}: {key}", value, counts[group][key]) for key, value in scores[group].items()]
+        else:
+            rows.append((name, None, 0))
     lines = [f"  {name:<22}{value:>7.2f}  {count:>9,} questions" for name, value, count in rows if value is not None]
     if missing := [name for name, value, _ in rows if value is None]:
         lines.append(f"  Unavailable from these files: {', '.join(missing)}.")
     if scores["near_misses"]:
         lines.append(
-            f"  {scores['near_misses']:,} predictions miss only by case, spaces or a final period. They count as wrong "
-            "here, as they would on the server."
+            f"  {scores['near_misses']:,} predictions miss only by case, spaces or a final period, theirs or the true "
+            "answer's. The official accuracy counts them as wrong."
         )
     return "\n".join([headline(scores), *lines])
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from savqa.data.checks import repaired
 from savqa.data.datasets import entries
 from savqa.data.datasets.graphs import scene_graph
 from savqa.data.scene import SceneGraph
@@ -136,7 +137,7 @@ class Dataset:
         return {name: (float(value), len(sheet.scored)) for name, value in figures.items()}
 
 
-def _prediction(_: str, entry: Any) -> str:
+def _prediction(key: str, entry: Any) -> str:
     if isinstance(entry, dict):
         # Beside a prediction, `answer` is the true one and `text` the question.
         names = [name for name in ("prediction", "pred_ans") if name in entry][:1] or [
@@ -144,5 +145,9 @@ def _prediction(_: str, entry: Any) -> str:
         ]
         if len(names) > 1:
             raise ValueError(f"either {names[0]!r} or {names[1]!r} could be the prediction. Call it 'prediction'")
+        if names == ["answer"] and "imageId" in entry:
+            raise ValueError("it is one of GQA's questions, with its true answer, and has no 'prediction'")
         entry = entries.field(entry, names or ["prediction"])
-    return entries.as_answer(entry)
+    if not (prediction := entries.as_answer(entry)).strip():
+        repaired("predictions are blank, and count as wrong", key)
+    return prediction
