@@ -21,14 +21,14 @@ def prepare() -> None:
 
 def features() -> None:
     """The feature file alone, from disk to a table."""
-    from savqa.data.features.files import open_features
+    from savqa.data.features.layouts import open_features
     from savqa.data.table import write_records
     from savqa.data.words import Vocabulary
 
     path, images = files / "obj36.tsv", {f"train{n}" for n in range(10**6)}
     evict(files)
     start = time.perf_counter()
-    write_records(work / "features", open_features([path], Vocabulary(), {}).read(images))
+    write_records(work / "features", open_features([path], Vocabulary()).read(images.__contains__))
     print("features, MB/s", round(path.stat().st_size / 1e6 / (time.perf_counter() - start)))
     shutil.rmtree(work / "features")
 

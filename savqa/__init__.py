@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from savqa.errors import InputError
     from savqa.metrics import Question
     from savqa.presets import load_config
+    from savqa.scene_graphs.detectors.detector import Detector
     from savqa.training.run import Run
     from savqa.training.search import Search
     from savqa.workflows.ask import Asker, ask
@@ -30,6 +31,7 @@ __all__ = [
     "Asker",
     "Config",
     "Dataset",
+    "Detector",
     "InputError",
     "Lab",
     "Question",
@@ -56,6 +58,7 @@ _HOMES = {
     "load_config": "presets",
     "InputError": "errors",
     "Dataset": "data.datasets.dataset",
+    "Detector": "scene_graphs.detectors.detector",
     "Question": "metrics",
     "Store": "data.store",
     "Run": "training.run",

@@ -73,8 +73,12 @@ def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise InputError(f"{path.parent} is not a {kind}: it has no {path.name}.")
     manifest = read_json(path)
     found = manifest.get("format") if isinstance(manifest, dict) else None
-    if found != version:
-        raise InputError(f"{path} has {kind} format {found}; this savqa reads format {version}. Upgrade savqa.")
+    if type(found) is not int or found < 1:
+        raise InputError(f"{path} is damaged, or is not a {kind}'s: it names no format.")
+    if found > version:
+        raise InputError(
+            f"{path} has {kind} format {found}; this savqa reads format {version} and older. Upgrade savqa."
+        )
     return manifest
 
 

@@ -1,47 +1,120 @@
-"""Finding photos by image id, and opening them as a person would see them."""
+"""Finding photos, knowing them again, and opening them as a person would see them."""
 
+import os
 import re
 import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image, ImageOps
 
-from savqa.data.checks import MAX_PIXELS, check_limit
+from savqa.data.checks import MAX_PIXELS, check_limit, repaired
+from savqa.data.images import SUFFIXES, match
 from savqa.errors import InputError
+from savqa.files import file_digest
 
-FOLDERS = ("images", "train2014", "val2014", "test2015")
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+FOLDERS = re.compile(r"images|(train|val|test)\d{4}")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")  # not EPS, for which Pillow would start Ghostscript
-LARGE_ENOUGH = (768, 768)  # A larger JPEG is decoded at a half or a quarter, which is much faster.
 
 
-def bare_id(name: str) -> str:
-    """The id in a file's or a row's name: 132417 in COCO_train2014_000000132417.jpg.npz."""
-    name = re.split(r"[/\\]", name)[-1].removesuffix(".npz")
-    name = Path(name).stem if name.lower().endswith(SUFFIXES) else name
-    return re.sub(r"^COCO_(?:[a-z]+\d{4}_)?0*(?=\d)", "", name)
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files under a folder, through links. Hidden ones, such as the ._ twins that macOS leaves, do not count."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not entry.name.startswith("."):
+            yield from walk(Path(entry), (*above, real)) if entry.is_dir() else [Path(entry)]
 
 
-def find_photos(folder: Path) -> dict[str, Path]:
-    """By bare id. The ._ twins that macOS leaves are no photos."""
-    paths = (path for inner in FOLDERS for path in sorted((folder / inner).rglob("[!.]*")))
-    return {bare_id(path.name): path for path in paths if path.suffix.lower() in SUFFIXES}
+def find_photos(folder: Path) -> list[Path]:
+    """In images/, or in folders named as COCO's are."""
+    photos = []
+    named = [path for path in folder.glob("*") if FOLDERS.fullmatch(path.name)]
+    for inner in sorted(named, key=lambda path: (path.name.startswith("test"), path.name)):
+        for path in walk(inner) if inner.is_dir() else [inner]:
+            if not path.exists():
+                repaired("links among the photos lead nowhere, and are skipped", path)
+            elif path.suffix.lower() in SUFFIXES:
+                photos.append(path)
+            else:
+                repaired("files among the photos have no photo's suffix, and are skipped", path)
+    return photos
 
 
-def open_photo(path: Path) -> Image.Image:
-    """Upright and in RGB, on white where it is transparent."""
+def photos_of(
+    images: Collection[str], folder: Path, found: Iterable[Path], listed: Mapping[str, Path]
+) -> dict[str, Path]:
+    """Each image's photo, in the order of `found`, or of a data set's own list. An id can also be a photo's path."""
+    paths = dict(listed) or {path.as_posix().removeprefix(f"{folder.as_posix()}/"): path for path in found}
+    for image in () if listed else sorted(images):
+        if image.lower().endswith(SUFFIXES) and os.path.isfile(folder / image):  # noqa: PTH113 (takes any text)
+            paths[image] = folder / image
+    matched = match(sorted(images), paths, folder, content=lambda name: file_digest(paths[name]))
+    order = {name: n for n, name in enumerate(paths)}
+    return {image: paths[matched[image]] for image in sorted(matched, key=lambda image: order[matched[image]])}
+
+
+class Photo(NamedTuple):
+    """What a store notes of a photo, which stays where it was."""
+
+    path: str  # from the prepared folder
+    size: int
+    time: int
+    digest: str
+    thumbnail: str  # 4 by 4 pixels, which outlast resizing and compression
+
+    def find(self, folder: Path) -> Path | None:
+        """Its file, unless that has gone or changed."""
+        with suppress(OSError):
+            state = (path := folder / self.path).stat()
+            untouched = (state.st_size, state.st_mtime_ns) == (self.size, self.time)
+            if untouched or _digest(path, state.st_ctime_ns) == self.digest:
+                return path
+        return None
+
+
+@lru_cache(1 << 18)  # Copied photos have new times, and are hashed once a process.
+def _digest(path: Path, changed: int) -> str:
+    return file_digest(path)
+
+
+def note_photo(folder: Path, path: Path) -> Photo | InputError:
+    """The note, or why the photo cannot be read."""
+    try:
+        thumbnail = open_photo(path, 64).resize((4, 4), Image.Resampling.BOX).tobytes().hex()
+    except InputError as error:
+        return error
+    name, state = path.as_posix().removeprefix(f"{folder.as_posix()}/"), path.stat()
+    return Photo(name, state.st_size, state.st_mtime_ns, file_digest(path), thumbnail)
+
+
+def open_photo(path: Path, large_enough: int = 768) -> Image.Image:
+    """Upright and in RGB, on white where it is transparent. A large JPEG is decoded smaller, which is much faster."""
+    if path.suffix.lower() in (".heic", ".heif"):
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
     try:
         quietly = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
-        with quietly, Image.open(path, formats=FORMATS) as file:
+        with quietly, Image.open(path, formats=[*FORMATS, *{"HEIF"}.intersection(Image.OPEN)]) as file:
             check_limit(file.width * file.height, MAX_PIXELS, "pixels")
-            file.draft("RGB", LARGE_ENOUGH)
+            file.draft("RGB", (large_enough, large_enough))
             photo = ImageOps.exif_transpose(file)
     except Image.DecompressionBombError:
         raise InputError(f"The photo {path} has far more pixels than the limit, {MAX_PIXELS:,}.") from None
-    except (OSError, ValueError, SyntaxError) as error:
+    except Image.UnidentifiedImageError:
+        raise InputError(f"Cannot read the photo {path}: it is damaged, or no photo.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise InputError(f"Cannot read the photo {path}: {getattr(error, 'strerror', None) or error}.") from None
     if photo.mode.startswith("I;16"):  # Pillow would clip it to white.
         photo = photo.point(lambda value: value / 257)
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo.convert("RGB")
+
+
+def photo_size(path: Path | None) -> tuple[int, int] | None:
+    return open_photo(path, MAX_PIXELS).size if path else None

@@ -1,26 +1,30 @@
 """The store: a data set prepared once, from which everything trains without the raw files or spaCy."""
 
 import dataclasses
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from savqa.checksums import damaged, seal
 from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.registry import recall
-from savqa.data.photos import bare_id, find_photos
+from savqa.data.images import Mark, Names, same_images
+from savqa.data.photos import Photo, find_photos
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.table import Records, Table, write_table
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError
-from savqa.files import PathLike, digest, file_digest, read_json, read_manifest, write_json
+from savqa.files import PathLike, cache_folder, digest, file_digest, read_json, read_manifest, write_json
 from savqa.metrics import Question
 
-FORMAT = 1
+FORMAT = 2
 Parse = tuple[list[str], list[int]]  # a question's tokens, and the position of each one's head
 
 
@@ -65,17 +69,26 @@ class Split:
 
 
 class Store:
-    def __init__(self, path: PathLike, dataset: str | Dataset | None = None) -> None:
+    """A prepared data set. `dataset` and `detector` are those it was prepared with, if they are the user's own."""
+
+    def __init__(self, path: PathLike, dataset: str | Dataset | None = None, detector: Any = None) -> None:
         self.path = Path(path).resolve()
         self.manifest = read_manifest(self.path / "store.json", "store", FORMAT)
-        self.dataset = recall(self.path, self.manifest, dataset)
         self.files = _local_copy(self.manifest) or self.path
+        if broken := damage(self.files, self.manifest):
+            raise InputError(
+                f"{broken} is missing or damaged. Copy the store again, or run its `savqa prepare` again, which "
+                "repairs it."
+            )
+        self.dataset = recall(self.path, self.manifest, dataset)
+        self.detector = detector or self.manifest["detector"]  # for `open_detector`
         self.lexicon = Lexicon.load(self.files)
         self.regions = Records(self.files / "regions", Regions, self.lexicon.words)
         self._splits: dict[str, Split] = {}
+        self._marks: dict[str, Mark] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.path, self.dataset)  # A store travels to workers as its path.
+        return Store, (self.path, self.dataset, self.detector)  # A store travels to workers as its path.
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -91,7 +104,7 @@ class Store:
     @property
     def detector_labels(self) -> dict[str, list[str]]:
         """The names and attributes that the regions' detector can give."""
-        return read_json(self.path / "detector.json")
+        return read_json(self.files / "detector.json")
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
@@ -102,19 +115,90 @@ class Store:
 
     def identify(self, images: Iterable[str]) -> dict[str, str]:
         """For a run to record: what tells each of these images apart in any store, where more than its id is known."""
-        return {}
+        return {image: str(mark) for image in images if any(mark := self._mark(image))}
 
     def same_images(self, images: Iterable[str], others: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
         """For each of `images` that is among `others`, its id there. `known` is what `identify` gave for those."""
-        return {image: image for image in set(images) & set(others)}
+        return same_images(images, others, self._mark, known)
+
+    def _mark(self, image: str) -> Mark:
+        if image not in self._marks:
+            photo, regions = self._photos.get(image), ""
+            if self.feature_width and image in self.regions:
+                row, columns = self.regions.row[image], self.regions.table.columns
+                # One region's features tell images apart as well as all, and are far less to read.
+                if (first := columns["features"][row][:1]).any():
+                    regions = hashlib.sha256(columns["boxes"][row].tobytes() + first.tobytes()).hexdigest()[:16]
+            self._marks[image] = Mark(photo.digest, photo.thumbnail, regions) if photo else Mark(regions=regions)
+        return self._marks[image]
 
     def photo(self, image: str) -> Path | None:
-        """Photos stay where they were; only figures use them."""
-        return self._photos.get(bare_id(image))
+        """The photo that was prepared, which stays where it was. None if there was none, or it has gone or changed."""
+        folder = Path(self.manifest["source"])
+        if self.manifest["format"] == 1:  # It recorded no photos.
+            found = self._lying.best(image)
+            return folder / found[0] if len(found) == 1 else None
+        return self._photos[image].find(folder) if image in self._photos else None
 
     @cached_property
-    def _photos(self) -> dict[str, Path]:
-        return find_photos(Path(self.manifest["source"]))
+    def _photos(self) -> dict[str, Photo]:
+        noted = read_json(self.files / "photos.json") if self.manifest["format"] > 1 else {}
+        return {image: Photo(*note) for image, note in noted.items()}
+
+    @cached_property
+    def _lying(self) -> Names:
+        folder = Path(self.manifest["source"])
+        with suppress(OSError):
+            return Names(path.relative_to(folder).as_posix() for path in find_photos(folder))
+        return Names([])
+
+
+def fingerprint(folder: Path, splits: Iterable[str], signatures: Mapping[str, Any]) -> str:
+    """It follows a store's content alone, so a copy or a second `prepare` has the same one."""
+    lists = [*(folder / split / "images.json" for split in splits), folder / "words.json", folder / "detector.json"]
+    # Each table.json holds its table's digest.
+    lists += [table / name for table in _tables(folder, splits) for name in ("keys.json", "table.json")]
+    content = [file_digest(path) for path in sorted(lists) if path.is_file()]
+    return digest([content, {kind: signatures[kind] for kind in ("vectors", "regions")}])
+
+
+def _tables(folder: Path, splits: Iterable[str]) -> list[Path]:
+    return [folder / "regions", *(folder / split / name for split in splits for name in ("questions", "graphs"))]
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    """The folder that it was prepared from is left out, so that it can be edited when the photos move."""
+    return digest({key: value for key, value in manifest.items() if key not in ("checksum", "source")})
+
+
+def damage(folder: Path, manifest: Mapping[str, Any]) -> str | None:
+    """The first file of a store that is not as it was written."""
+    if "checksum" in manifest or manifest["format"] > 1:
+        if manifest.get("checksum") != _checksum(manifest):
+            return str(folder / "store.json")
+        return next(map(str, damaged(folder, manifest["files"])), None)
+    if manifest["fingerprint"] != fingerprint(folder, manifest["splits"], manifest["signatures"]):
+        return f"A JSON file in {folder}"
+    try:
+        if (~Lexicon.load(folder).vectors.any(1)).mean() > 0.1:  # Format 1 has no digest of these.
+            return str(folder / "vectors.npy")
+    except InputError:
+        return str(folder / "vectors.npy")
+    return next((f"A file in {table}" for table in _tables(folder, manifest["splits"]) if not _is_whole(table)), None)
+
+
+def _is_whole(table: Path) -> bool:
+    """Going through a table's rows is slow, so the files that have passed are noted."""
+    note = cache_folder() / "checksums" / digest(seal(table))
+    try:
+        whole = note.exists() or Table(table).is_whole()
+    except InputError:
+        return False
+    if whole:
+        with suppress(OSError):
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
+    return whole
 
 
 def _local_copy(manifest: dict[str, Any]) -> Path | None:
@@ -145,7 +229,7 @@ def write_questions(
 
 
 def write_manifest(folder: Path, splits: Iterable[str], signatures: dict[str, str | None], **about: Any) -> None:
-    """Seals a store. Its fingerprint follows its content alone, so a copy or a second `prepare` has the same one."""
+    """Seals a store."""
     counts = {}
     for name in splits:
         split = Split(folder / name, [])
@@ -155,6 +239,6 @@ def write_manifest(folder: Path, splits: Iterable[str], signatures: dict[str, st
             "images": len(split.images),
             "graphs": len(split.graphs),
         }
-    content = [file_digest(path) for path in sorted(folder.rglob("*.json"))]  # each table.json holds its table's digest
-    manifest = {"format": FORMAT, "fingerprint": digest([content, signatures]), "signatures": signatures}
-    write_json(folder / "store.json", manifest | about | {"splits": counts}, indent=1)
+    manifest = {"format": FORMAT, "fingerprint": fingerprint(folder, counts, signatures), "signatures": signatures}
+    manifest |= about | {"splits": counts, "files": seal(folder)}
+    write_json(folder / "store.json", manifest | {"checksum": _checksum(manifest)}, indent=1)

@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+import shutil
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +17,15 @@ from savqa.errors import InputError
 from savqa.files import digest, read_json, write_json
 
 Record = TypeVar("Record", SceneGraph, Regions)
+Rows = Iterable[tuple[str, Mapping[str, np.ndarray]]]
+Rekey = Callable[[list[str]], list[list[str]]]
 
 
-def write_table(folder: Path, rows: Iterable[tuple[str, Mapping[str, np.ndarray]]]) -> None:
-    """Streams (key, columns) rows to disk. A column keeps one dtype, and one shape after its first axis."""
+def write_table(folder: Path, rows: Rows, rekey: Rekey | None = None) -> None:
+    """Streams (key, columns) rows to disk. A column keeps one dtype, and one shape after its first axis.
+
+    Once all keys are known, `rekey` gives the keys to keep each row under: none, one or several.
+    """
     folder.mkdir(parents=True)
     keys, content = [], hashlib.sha256()
     columns: dict[str, dict[str, Any]] = {}
@@ -31,8 +37,9 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Mapping[str, np.ndarray]
             for name, values in row.items():
                 if name not in files:
                     files[name] = stack.enter_context((folder / f"{name}.bin").open("wb"))
-                    columns[name] = {"dtype": values.dtype.str, "shape": list(values.shape[1:])}
                     offsets[name] = array("q", [0])
+                if not offsets[name][-1]:  # An empty row may not know the shape.
+                    columns[name] = {"dtype": values.dtype.str, "shape": list(values.shape[1:])}
                 data = values.astype(columns[name]["dtype"], copy=False).tobytes()
                 files[name].write(data)
                 content.update(data)
@@ -40,10 +47,16 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Mapping[str, np.ndarray]
     for name, ends in offsets.items():
         (folder / f"{name}.offsets").write_bytes(ends)
         content.update(ends)
+    kept = rekey(keys) if rekey else None
+    if kept and all(len(new) == 1 for new in kept):
+        keys, kept = [new[0] for new in kept], None
     write_json(folder / "keys.json", keys)
-    write_json(
-        folder / "table.json", {"rows": len(keys), "columns": columns, "digest": digest([content.hexdigest(), keys])}
-    )
+    meta = {"rows": len(keys), "columns": columns, "digest": digest([content.hexdigest(), keys])}
+    write_json(folder / "table.json", meta)
+    if kept:
+        first = Table(folder.rename(folder.with_suffix(".first")))
+        write_table(folder, ((key, first[row]) for row, new in enumerate(kept) for key in new))
+        shutil.rmtree(first.folder)
 
 
 def _map(path: Path, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -77,9 +90,22 @@ class Table:
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.folder,)  # A worker maps the files itself.
 
+    def __getitem__(self, row: int) -> dict[str, np.ndarray]:
+        return {name: column[row] for name, column in self.columns.items()}
+
     @cached_property
     def keys(self) -> list[str]:
         return read_json(self.folder / "keys.json")
+
+    def is_whole(self) -> bool:
+        """Reads it all, and compares it with the digest that it was written with."""
+        content = hashlib.sha256()
+        for row in range(self.rows):
+            for values in self[row].values():
+                content.update(values.tobytes())
+        for column in self.columns.values():
+            content.update(column.offsets.tobytes())
+        return digest([content.hexdigest(), self.keys]) == self.digest
 
 
 class Records(Mapping[str, Record], Generic[Record]):
@@ -91,8 +117,7 @@ class Records(Mapping[str, Record], Generic[Record]):
         self.row = {image: n for n, image in enumerate(self.table.keys)}
 
     def __getitem__(self, image: str) -> Record:
-        row = self.row[image]
-        return self.kind(**{name: column[row] for name, column in self.table.columns.items()}, words=self.words)
+        return self.kind(**self.table[self.row[image]], words=self.words)
 
     def __contains__(self, image: object) -> bool:
         return image in self.row
@@ -104,8 +129,10 @@ class Records(Mapping[str, Record], Generic[Record]):
         return len(self.row)
 
 
-def write_records(folder: Path, records: Iterable[tuple[str, SceneGraph | Regions]]) -> None:
+def write_records(
+    folder: Path, records: Iterable[tuple[str, SceneGraph | Regions]], rekey: Rekey | None = None
+) -> None:
     def arrays(record: SceneGraph | Regions) -> dict[str, np.ndarray]:
         return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.name != "words"}
 
-    write_table(folder, ((image, arrays(record)) for image, record in records))
+    write_table(folder, ((image, arrays(record)) for image, record in records), rekey)

@@ -69,8 +69,7 @@ def _detected(
     store: Store, images: list[str], turn: float, number: int, device: str, scratch: Path
 ) -> Iterator[tuple[Regions, np.ndarray]]:
     """Each image's regions, and their boxes on the original photo."""
-    from savqa.scene_graphs.detection import Detected, detect
-    from savqa.scene_graphs.detectors.owlvit import Detector
+    from savqa.scene_graphs.detection import Detected, open_detector
 
     photos = {image: path for image in images if (path := store.photo(image))}
     if missing := [image for image in images if image not in photos]:
@@ -86,12 +85,8 @@ def _detected(
         rng = lots(image, turn, number)
         return noisy_photo(photo, rng.uniform(-turn, turn), rng)
 
-    detector = Detector(store.manifest["detector"], device)
-    source = Detected(detector, words, photos, scratch, lambda jobs: (detect(detector, job, disturb) for job in jobs))
-    source.width = store.feature_width
-    if source.signature != store.manifest["signatures"]["regions"]:
-        raise InputError(f"{store.manifest['detector']} is no longer the detector that {store.path} was made with.")
+    source = Detected(open_detector(store.detector, device, store.manifest["signatures"]), words)
     sizes = {image: open_photo(path).size for image, path in photos.items()}
     log.info("Detecting regions on %s noisy photos.", f"{len(images):,}")
-    for image, regions in source.read(photos):
+    for image, regions in source.many(photos, scratch, disturb):
         yield regions, turned_back(regions.boxes, lots(image, turn, number).uniform(-turn, turn), sizes[image])

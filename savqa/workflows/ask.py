@@ -23,8 +23,8 @@ from savqa.models.parts import Parts, UserParts
 from savqa.models.sa_vqa.model import late_fusion
 from savqa.reports import pictures
 from savqa.reports.style import check_figure, save_figure
-from savqa.scene_graphs.detection import Detected
-from savqa.scene_graphs.detectors.owlvit import Detector
+from savqa.scene_graphs.detection import Detected, open_detector
+from savqa.scene_graphs.detectors.detector import Detector
 from savqa.training import checkpoint
 from savqa.training.attending import attention_map, instruction_steps
 from savqa.training.inputs import Inputs
@@ -44,7 +44,7 @@ def ask(
     *,
     top: int = 5,
     figure: PathLike | None = None,
-    detector: str | None = None,
+    detector: str | Detector | None = None,
     vectors: PathLike | None = None,
     device: str = "auto",
     parts: UserParts = None,
@@ -61,7 +61,9 @@ def ask(
 
 
 @lru_cache(1)
-def _loaded(path: Path, state: Any, detector: str | None, vectors: PathLike | None, device: str, parts: Any) -> "Asker":
+def _loaded(
+    path: Path, state: Any, detector: str | Detector | None, vectors: PathLike | None, device: str, parts: Any
+) -> "Asker":
     return Asker(path, detector=detector, vectors=vectors, device=device, parts=dict(parts))
 
 
@@ -72,7 +74,7 @@ class Asker:
         self,
         run: Run | PathLike,
         *,
-        detector: str | None = None,
+        detector: str | Detector | None = None,
         vectors: PathLike | None = None,
         device: str = "auto",
         parts: UserParts = None,
@@ -145,9 +147,7 @@ class Asker:
         source, label = self._eyes
         key = photo.is_file() and (photo.resolve(), photo.stat().st_size, photo.stat().st_mtime_ns)
         if not self.last or self.last[0] != key:
-            regions = source.of(source.detector([open_photo(photo)])[0])
-            if source.signature != self.run.manifest["signatures"]["regions"]:
-                raise InputError(f"{self.run.path} was trained with another detector than {self.detector}.")
+            regions = source.one(open_photo(photo))
             self.last = key, regions, label(regions)
         return self.last[2], self.last[1]
 
@@ -161,7 +161,7 @@ class Asker:
                 f"{run.path} was trained on {origin}, so it cannot take a photo. Prepare a store with --detector "
                 f"owlvit, and train on that; --init can start from a run on true graphs."
             )
-        source = Detected(Detector(self.detector, str(self.device)), Vocabulary())
+        source = Detected(open_detector(self.detector, str(self.device), run.manifest["signatures"]))
         for word in BOX_PREDICATES:
             source.vocabulary[word]
         store = Moment(self._lexicon(source.vocabulary.words), self.width)

@@ -9,8 +9,8 @@ import pytest
 from helpers import ALIGNED, train
 
 import savqa
-from savqa.data.features.files import open_features
-from savqa.data.photos import bare_id
+from savqa.data.features.layouts import open_features
+from savqa.data.images import Name
 from savqa.data.words import Vocabulary
 
 SIZE = WIDTH, HEIGHT = 800, 600
@@ -81,8 +81,9 @@ def vinvl(folder):
 
 
 def read(paths, images=BOXES):
-    source = open_features(paths, Vocabulary(), {})
-    return source, dict(source.read(images))
+    source = open_features(paths, Vocabulary())
+    found = source.read(lambda name: Name.of(name).short in images)
+    return source, {Name.of(name).short: regions for name, regions in found}
 
 
 LAYOUTS = [bottom_up, lxmert, openvqa_coco, openvqa_gqa, gqa_objects, vinvl]
@@ -106,7 +107,7 @@ def test_layouts_of_one_width_are_told_apart_and_never_mixed(tmp_path):
     for write in (bottom_up, gqa_objects, vinvl):
         (tmp_path / write.__name__).mkdir()
         paths.append(write(tmp_path / write.__name__))
-    assert len({read(one)[0].signature for one in paths}) == 3
+    assert len({read(one)[0].layout for one in paths}) == 3
     with pytest.raises(savqa.InputError, match="different layouts"):
         read(paths[0] + paths[1])
 
@@ -119,7 +120,7 @@ def test_layouts_of_one_width_are_told_apart_and_never_mixed(tmp_path):
         (openvqa_gqa, "12.npz", r"12\.npz"),
         (gqa_objects, "gqa_objects_1.h5", r"gqa_objects_1\.h5"),
         (vinvl, "features.tsv", r"features\.tsv, row 2"),
-        (vinvl, "predictions.tsv", r"features\.tsv, row 1"),
+        (vinvl, "predictions.tsv", r"predictions\.tsv, image 7"),
     ],
 )
 def test_a_cut_file_is_named(write, name, message, tmp_path):
@@ -127,11 +128,6 @@ def test_a_cut_file_is_named(write, name, message, tmp_path):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-13])
     with pytest.raises(savqa.InputError, match=message):
         read(paths)
-
-
-def test_image_ids():
-    names = ["COCO_train2014_000000132417.jpg.npz", "C:\\photos\\n15.JPG", "/a/007.png", "COCO_9"]
-    assert list(map(bare_id, names)) == ["132417", "n15", "007", "9"]
 
 
 def test_regions_without_labels_train_a_generator_or_say_what_they_need(files, tmp_path):

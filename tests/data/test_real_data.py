@@ -7,8 +7,7 @@ import pytest
 from helpers import ALIGNED, as_vqa2, editing, train
 
 import savqa
-from savqa.data.features.files import open_features
-from savqa.data.photos import bare_id
+from savqa.data.features.layouts import open_features
 from savqa.data.words import Vocabulary
 from savqa.workflows.predict import Answerer
 
@@ -23,8 +22,8 @@ def test_score_reproduces_the_official_script(real, dataset, answers):
 
 def test_scene_graph_benchmarks_output_is_read(real):
     folder = real / "generator-output"
-    images = [bare_id(name) for name in json.loads((folder / "custom_data_info.json").read_text())["idx_to_files"]]
-    graphs = dict(open_features([folder / "custom_prediction.json"], Vocabulary(), {}).read(images))
+    images = json.loads((folder / "custom_data_info.json").read_text())["idx_to_files"]
+    graphs = dict(open_features([folder / "custom_prediction.json"], Vocabulary()).read(images.__contains__))
     assert len(graphs) == 9
     first = graphs[images[0]]
     assert first.words[first.names[0, 0]] == "girl"

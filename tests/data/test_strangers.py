@@ -14,7 +14,8 @@ from transformers import AutoTokenizer
 import savqa
 from savqa.data import text
 from savqa.data.photos import open_photo
-from savqa.scene_graphs.detectors.owlvit import MODELS, Detector
+from savqa.data.table import Table
+from savqa.scene_graphs.detectors.owlvit import MODELS, OwlViT
 
 ODD = [
     "?",
@@ -131,7 +132,7 @@ def test_a_table_of_objects_is_refused(store, tmp_path):
     with editing(copy / "regions" / "table.json") as table:
         table["columns"]["boxes"] = {"dtype": "|O", "shape": [2]}
     with pytest.raises(savqa.InputError, match="holds only numbers"):
-        savqa.Store(copy)
+        Table(copy / "regions")
 
 
 def test_a_runs_bert_config_cannot_name_code(store, bert, tmp_path):
@@ -142,9 +143,9 @@ def test_a_runs_bert_config_cannot_name_code(store, bert, tmp_path):
 
 
 def test_a_detectors_config_cannot_name_code(tmp_path):
-    usual = Detector("owlvit", "cpu")
+    usual = OwlViT()
     usual.model.save_pretrained(tmp_path)
     AutoTokenizer.from_pretrained(MODELS["owlvit"]).save_pretrained(tmp_path)
     with editing(tmp_path / "config.json") as config:
         config["attn_implementation"] = "no such kernel"
-    assert Detector(str(tmp_path), "cpu").queries.equal(usual.queries)
+    assert OwlViT(str(tmp_path)).queries.equal(usual.queries)

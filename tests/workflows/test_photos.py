@@ -11,8 +11,8 @@ from PIL import Image
 import savqa
 from savqa.data.photos import open_photo
 from savqa.reproduction.notebooks import execute, notebooks
-from savqa.scene_graphs import detection
 from savqa.scene_graphs.detectors.colors import COLORS, color_shares
+from savqa.scene_graphs.detectors.owlvit import OwlViT
 from savqa.workflows.predict import Answerer
 
 UPRIGHT = Image.new("RGB", (64, 32), "white")
@@ -85,7 +85,7 @@ def asked(detected):
 
 
 def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_path, monkeypatch, caplog):
-    seen, call = [], detection.Detector.__call__
+    seen, call = [], OwlViT.detect
 
     def interrupted(self, photos):
         seen.append(photos)
@@ -93,7 +93,7 @@ def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_pat
             raise KeyboardInterrupt
         return call(self, photos)
 
-    monkeypatch.setattr(detection.Detector, "__call__", interrupted)
+    monkeypatch.setattr(OwlViT, "detect", interrupted)
     with pytest.raises(KeyboardInterrupt):
         savqa.prepare("gqa", own, tmp_path / "store", device="cpu")
     again = savqa.prepare("gqa", own, tmp_path / "store", device="cpu")

@@ -4,23 +4,15 @@ import numpy as np
 from PIL import Image
 
 COLORS = ["black", "white", "gray", "brown", "red", "orange", "yellow", "green", "blue", "purple", "pink"]
-HUES = {
-    14: "red",
-    42: "orange",
-    66: "yellow",
-    170: "green",
-    255: "blue",
-    310: "purple",
-    342: "pink",
-    361: "red",
-}  # up to
+# Each color reaches up to so many degrees of hue.
+WHEEL = {14: "red", 42: "orange", 66: "yellow", 170: "green", 255: "blue", 310: "purple", 342: "pink", 361: "red"}
 SIDE = 128
 
 
 def color_shares(photo: Image.Image, boxes: np.ndarray) -> np.ndarray:
     """[box, color]. A box's middle counts most, as its corners are mostly background."""
     hue, saturation, value = np.asarray(photo.resize((SIDE, SIDE)).convert("HSV"), np.float32).transpose(2, 0, 1) / 255
-    named = np.array([COLORS.index(color) for color in HUES.values()])[np.digitize(360 * hue, list(HUES))]
+    named = np.array([COLORS.index(color) for color in WHEEL.values()])[np.digitize(360 * hue, list(WHEEL))]
     red, warm = named == COLORS.index("red"), np.isin(named, [COLORS.index("orange"), COLORS.index("yellow")])
     pale = saturation < 0.12 + 0.1 * (1 - value) + 0.08 * warm  # Lamplight makes white look warm.
     for color, where in (  # Each overrides those before it.
