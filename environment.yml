@@ -12,6 +12,7 @@ dependencies:
   - spacy=3.8
   - spacy-model-en_core_web_lg=3.8
   - transformers=5
+  - timm=1  # for DETR, the example of an own detector
   - h5py=3
   - pytorch_geometric=2
   - optuna=4
@@ -35,6 +36,7 @@ dependencies:
       - ray[default,train,tune]==2.61.0
       - mlflow==3.19.0
       - ijson==3.*  # conda-forge's lacks the C parser
+      - pillow-heif==1.*
       - latex2mathml==3.*
       - import-linter==2.18
       - mypy==2.3.*
