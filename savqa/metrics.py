@@ -1,6 +1,7 @@
 """The official metrics of GQA and VQA-v2, with a count for each and a margin for the accuracy."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,8 +36,8 @@ def strip(answer: str) -> str:
 
 
 def fold(answer: str) -> str:
-    """With case, spaces and a final period set aside."""
-    return " ".join(answer.strip().removesuffix(".").lower().split())
+    """With case, spaces, a final period and Unicode's other forms of a letter set aside."""
+    return " ".join(unicodedata.normalize("NFKC", answer).strip().removesuffix(".").lower().split())
 
 
 @lru_cache(1 << 16)

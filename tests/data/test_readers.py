@@ -75,13 +75,19 @@ def test_what_could_mean_two_things_is_refused(tmp_path):
             score(tmp_path, ASKED | {twin: ASKED["102"]}, {"101": "vase", "102": "yes"})
 
 
-@pytest.mark.parametrize("blank", ["", " ", None, [], {}])
+@pytest.mark.parametrize("blank", ["", " ", None, float("nan"), [], {}])
 def test_a_blank_answer_is_none(tmp_path, blank):
     scores = score(tmp_path, ASKED | {"3": ASKED["102"] | {"answer": blank}})
     assert (scores["accuracy"], scores["questions"], scores["unanswered"]) == (100, 2, 1)
     assert "1 more questions have no answer" in describe(scores)
     with pytest.raises(savqa.InputError, match="has no answers to score"):
         score(tmp_path, {"3": ASKED["102"] | {"answer": blank}})
+
+
+def test_nan_is_blank_wherever_the_file_is_split(tmp_path):
+    for padding in range(65_480, 65_540):  # The parser reads 64 KB at a time.
+        path = write(tmp_path / "p.json", [{"prompt": "x" * padding, "id": "é", "prediction": float("nan")}])
+        assert GQA().read_predictions(path) == {"é": ""}
 
 
 def test_a_repair_is_counted_once_though_the_file_is_read_twice(tmp_path, caplog):

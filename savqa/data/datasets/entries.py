@@ -89,7 +89,10 @@ class _Reader:
         self.empty, self.ended = True, False
 
     def read(self, size: int) -> bytes:
-        chunk = self.file.read(size).encode()
+        text = self.file.read(size)
+        while text.endswith(tuple('": Na')) and len(text) < size + 8 and (more := self.file.read(1)):
+            text += more  # so that no NaN is split
+        chunk = text.replace('": NaN', '": null').encode()  # as Python writes a table's empty cell
         self.nesting.check(chunk)
         self.empty, self.ended = self.empty and not chunk.strip(), size > 0 and not chunk
         return chunk

@@ -75,7 +75,7 @@ def _read_choices(path: Path, questions: Sequence[Question]) -> metrics.Choices:
         return {kind: as_list(as_object(entry)[kind]) for kind in ("valid", "plausible")}
 
     # The training split's lists are for 14 million questions.
-    wanted, found = {q.id.lstrip("0") for q in questions if q.scored}, {}
+    wanted, found = {q.id.lstrip("0") for q in questions if q.scored}, dict[str, Any]()
     for part in entries.shards(path) or [path]:
         listed = entries.read_entries(part, "question", entries.QUESTION_ID, parse)
         found |= {key: lists for key, lists in listed if key.lstrip("0") in wanted}

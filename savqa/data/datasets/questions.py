@@ -52,7 +52,10 @@ def _tidy(q: Question, note: Callable[[str, str], None] = lambda cause, example:
     for answer, _ in answers:
         check_limit(len(answer), MAX_CHARACTERS, "characters in an answer")
     if answers and (answer := answers[0][0]) != fold(answer):
-        note("true answers have capitals or a final period, which a prediction must match", f"{answer!r} of {key}")
+        note(
+            "true answers have capitals, a final period or odd letters, which a prediction must match",
+            f"{answer!r} of {key}",
+        )
     if (key, image, text, answers) == (q.id, q.image, q.text, q.answers):
         return q
     return dataclasses.replace(q, id=key, image=image, text=text, answers=answers)
