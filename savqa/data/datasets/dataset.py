@@ -15,7 +15,7 @@ from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.metrics import Question, Sheet
 
-RESERVED = ("regions", "stages", "photos")  # A split is a folder of the store, beside these.
+RESERVED = ("regions", "stages")  # A split is a folder of the store, beside these.
 
 
 class Dataset:
