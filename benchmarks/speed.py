@@ -18,18 +18,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from savqa.training.assembly import assemble, plan
+from savqa.training.settling import settle
+from savqa.training.team import Team
 from torch.utils.flop_counter import FlopCounterMode
 
 import savqa
 from savqa.hardware import autocast, choose_device
 from savqa.models.parts import Parts
 from savqa.task import Task
-from savqa.training.assembly import assemble, plan
 from savqa.training.loader import fed
 from savqa.training.monitor import fit_here
-from savqa.training.settling import settle
 from savqa.training.step import stepper
-from savqa.training.team import Team
 
 
 def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:

@@ -19,10 +19,10 @@ from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from ray_jobs.cluster import is_private, scratch_in, session, worker_resources
 from savqa.errors import FOR_THE_USER
-from savqa.task import Task
-from savqa.training.loop import Fit, fit
+from savqa.task import Fit, Task
+from savqa.training.loop import fit
 from savqa.training.monitor import narrated, stoppable
-from savqa.training.team import Team
+from savqa.training.step import Team
 
 log = logging.getLogger(__name__)
 RESTARTS = 3

@@ -18,7 +18,7 @@ from ray.tune.search.optuna import OptunaSearch
 
 from ray_jobs.cluster import capacity, environment, scratch_in, session, worker_resources
 from ray_jobs.train import on_workers
-from savqa.training.loop import Fit
+from savqa.task import Fit
 from savqa.training.monitor import fit_here
 from savqa.training.space import RUNGS, Range, Space
 

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from savqa.config import Config
     from savqa.data.datasets.dataset import Dataset
+    from savqa.data.examples import Example
+    from savqa.data.scene import SceneGraph
     from savqa.data.store import Store
     from savqa.errors import InputError
     from savqa.metrics import Question
+    from savqa.models.interface import Model
     from savqa.presets import load_config
     from savqa.scene_graphs.detectors.detector import Detector
     from savqa.training.run import Run
@@ -27,47 +30,26 @@ if TYPE_CHECKING:
     from savqa.workflows.tune import tune
 
 __version__ = "0.1.0"
-__all__ = [
-    "Asker",
-    "Config",
-    "Dataset",
-    "Detector",
-    "InputError",
-    "Lab",
-    "Question",
-    "Run",
-    "Search",
-    "Store",
-    "ask",
-    "compare",
-    "demo",
-    "download",
-    "evaluate",
-    "find_runs",
-    "load_config",
-    "predict",
-    "prepare",
-    "reproduce",
-    "score",
-    "train",
-    "tune",
-]
-
-_HOMES = {
+_COMMANDS = ("ask", "compare", "demo", "download", "predict", "prepare", "reproduce", "score", "train", "tune")
+_HOMES = {name: f"workflows.{name}" for name in _COMMANDS} | {
+    "Asker": "workflows.ask",
     "Config": "config",
-    "load_config": "presets",
-    "InputError": "errors",
     "Dataset": "data.datasets.dataset",
     "Detector": "scene_graphs.detectors.detector",
-    "Question": "metrics",
-    "Store": "data.store",
-    "Run": "training.run",
-    "Search": "training.search",
-    "find_runs": "workflows.compare",
-    "Asker": "workflows.ask",
+    "Example": "data.examples",
+    "InputError": "errors",
     "Lab": "workflows.lab",
+    "Model": "models.interface",
+    "Question": "metrics",
+    "Run": "training.run",
+    "SceneGraph": "data.scene",
+    "Search": "training.search",
+    "Store": "data.store",
     "evaluate": "workflows.predict",
+    "find_runs": "workflows.compare",
+    "load_config": "presets",
 }
+__all__ = list(_HOMES)
 
 # Progress goes to standard error, unless the program has set up logging itself.
 if not logging.getLogger().handlers:
@@ -81,4 +63,4 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `score` and `--help` do not wait for torch.
     if name not in __all__:
         raise AttributeError(f"module 'savqa' has no attribute {name!r}")
-    return getattr(import_module(f"savqa.{_HOMES.get(name, f'workflows.{name}')}"), name)
+    return getattr(import_module(f"savqa.{_HOMES[name]}"), name)

@@ -9,11 +9,12 @@ from savqa.files import cache_folder, digest, file_digest
 SMALL = 1 << 22  # bytes
 
 
-def seal(folder: Path, without: Collection[str] = ()) -> dict[str, str]:
-    """By relative path, less hidden files and the files or folders named in `without`."""
-    names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    kept = (name for name in names if not any(part in without or part.startswith(".") for part in name.parts))
-    return {name.as_posix(): checksum(folder / name) for name in kept}
+def seal(folder: Path, without: Collection[str] = (), only: Collection[str] = ()) -> dict[str, str]:
+    """By relative path. `without` and `only` name files or folders right inside it. Hidden files never count."""
+    tops = (top for top in sorted(folder.iterdir()) if top.name not in without and (top.name in only or not only))
+    paths = (path for top in tops for path in (top, *sorted(top.rglob("*"))))
+    names = (path.relative_to(folder) for path in paths if path.is_file())
+    return {name.as_posix(): checksum(folder / name) for name in names if "/." not in f"/{name.as_posix()}"}
 
 
 def damaged(folder: Path, sums: Mapping[str, str]) -> list[Path]:

@@ -75,19 +75,9 @@ def prepare(
 ) -> None:
     """Turn official files into a store. Regions come from a feature file if there is one, else from the photos."""
     names = [name.strip() for name in splits.split(",")] if splits else None
-    savqa.prepare(
-        dataset,
-        folder,
-        out,
-        splits=names,
-        max_images=max_images,
-        features=features or (),
-        detector=detector,
-        vectors=vectors,
-        workers=workers,
-        address=address,
-        device=device,
-    )
+    regions: dict[str, Any] = {"features": features or (), "detector": detector}
+    where: dict[str, Any] = {"workers": workers, "address": address, "device": device}
+    savqa.prepare(dataset, folder, out, splits=names, max_images=max_images, vectors=vectors, **regions, **where)
 
 
 @app.command()
@@ -96,7 +86,7 @@ def train(
     out: Annotated[Path, Option(help="The run to make or resume.")],
     preset: Preset = None,
     config: ConfigFile = None,
-    changes: Changes = None,
+    set: Changes = None,
     graphs: NewGraphs = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -108,22 +98,7 @@ def train(
     track: Track = True,
 ) -> None:
     """Train a model on a store, and score it."""
-    savqa.train(
-        store,
-        out,
-        preset=preset,
-        config=config,
-        set=_keys(changes),
-        graphs=graphs,
-        epochs=epochs,
-        seed=seed,
-        init=init,
-        generator=generator,
-        workers=workers,
-        address=address,
-        device=device,
-        track=track,
-    )
+    savqa.train(**locals() | {"set": _keys(set)})
 
 
 @app.command()
@@ -135,7 +110,7 @@ def tune(
     target: Annotated[str, Option(help="model or sns: whose held-out accuracy counts.")] = "model",
     preset: Annotated[str | None, Option(help="As for `train`. With --target sns, paper-small by default.")] = None,
     config: ConfigFile = None,
-    changes: Changes = None,
+    set: Changes = None,
     graphs: NewGraphs = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -145,9 +120,7 @@ def tune(
     track: Track = True,
 ) -> None:
     """Search config keys with Ray Tune, on held-out training images."""
-    model: dict[str, Any] = {"preset": preset, "config": config, "graphs": graphs, "epochs": epochs, "seed": seed}
-    where: dict[str, Any] = {"workers": workers, "address": address, "device": device, "track": track}
-    search = savqa.tune(store, out, trials=trials, space=space, target=target, set=_keys(changes), **model, **where)
+    search = savqa.tune(**locals() | {"set": _keys(set)})
     command = ["savqa", "train", store, "--config", search.path / "best.json", "--out", f"{search.path}-best"]
     print(f"Train the best with: {shlex.join(map(str, command))}")
 
@@ -175,11 +148,7 @@ def reproduce(
     device: Device = "auto",
 ) -> None:
     """Train both papers' experiments, execute every notebook, and write one HTML report."""
-    _point_to(
-        savqa.reproduce(
-            store, out, size=size, seeds=seeds, only=only or (), workers=workers, address=address, device=device
-        )
-    )
+    _point_to(savqa.reproduce(**locals() | {"only": only or ()}))
 
 
 @app.command()
@@ -271,5 +240,6 @@ def main() -> None:
     try:
         app()
     except (*FOR_THE_USER, Stopped) as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        sys.exit(f"savqa: {error}{'. Make room, and the same command goes on from what is saved.' * full}")
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            sys.exit(f"savqa: {error}. Make room, and the same command goes on from what is saved.")
+        sys.exit(f"savqa: {error}")

@@ -11,8 +11,6 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from savqa.errors import InputError
 
-# Exp. 3's joint stream holds both graphs. The last two are models of their own.
-Stream = Literal["visual", "semantic", "joint", "question", "aligned", "selfgraph"]
 # In leaked and named graphs, annotations are mixed into the predicted ones. Both are diagnostics.
 Graphs = Literal["auto", "true", "predicted", "leaked", "named"]
 # The commit of each Hugging Face model that is fetched, since a name alone can come to mean other weights.
@@ -20,6 +18,8 @@ REVISIONS = {
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
 }
+# Keys that came after format 1, each with the value that a config without it was trained with.
+ADDED = {"sns.folds": 1}
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
@@ -42,7 +42,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Model:
-    streams: tuple[Stream, ...] = ("visual", "semantic")
+    streams: tuple[str, ...] = ("visual", "semantic")  # Each folder of savqa/models names its own.
     width: int = 512
     heads: int = 8
     feed_forward: int = 2048
@@ -115,6 +115,7 @@ class SNS:
     width: int = 1024
     dropout: float = bounded(0.3, below=1)
     negatives: int = 5
+    folds: int = 2  # With 1, SNS weighs the very images that it trained on.
     train: Schedule = Schedule(epochs=8, batch=32, learning_rate=1e-3, warmup=20, decay=True, weight_decay=0.01)
 
 
@@ -133,14 +134,12 @@ class Config:
     made_up: MadeUp = MadeUp()
     generator: Generator = Generator()
     sns: SNS = SNS()
-
-    def has(self, *streams: Stream) -> bool:
-        """Whether the model has any of these streams."""
-        return any(stream in self.model.streams for stream in streams)
+    own: tuple[tuple[str, Any], ...] = ()  # the settings of a user's model or loss, under the keys own.NAME
+    reads: tuple[str, ...] = ("graph",)  # No key: the model says whether it reads an image's graph and features.
 
     @property
     def graphs_used(self) -> str:
-        return self.graphs if self.has("semantic", "joint", "aligned", "selfgraph") else "none"
+        return self.graphs if "graph" in self.reads else "none"
 
     @property
     def generated(self) -> bool:
@@ -149,17 +148,7 @@ class Config:
 
     @property
     def uses_regions(self) -> bool:
-        return self.generated or self.has("visual", "joint")
-
-    @property
-    def reads_features(self) -> bool:
-        """Whether the answering model itself takes regions' features, where the store has any."""
-        beside = (self.has("aligned") and self.model.regions) or (self.has("selfgraph") and self.selfgraph.link)
-        return self.has("visual", "joint") or (beside and self.generated)
-
-    @property
-    def made_up_per_epoch(self) -> int:
-        return round(self.made_up.per_epoch * (self.made_up.predicted if self.generated else 1)) * self.has("aligned")
+        return self.generated or "features" in self.reads
 
     @property
     def graphs_label(self) -> str:
@@ -171,14 +160,18 @@ class Config:
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> "Config":
         """A config as a run or a search has stored it, in any format."""
-        return cls().set(values)
+        return cls().set(ADDED | dict(values))
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key."""
-        return dict(_flatten(dataclasses.asdict(self)))
+        tree = dataclasses.asdict(self) | {"own": dict(self.own)}
+        return {key: value for key, value in flatten(tree) if key != "reads"}
 
     def parse(self, key: str, value: Any) -> Any:
         """`value` as the dotted `key` takes it."""
+        if key.startswith("own."):  # It has its default's type, once the part that it belongs to is known.
+            default = dict(self.own).get(key.removeprefix("own."))
+            return value if default is None else _parse(type(default), (-math.inf, math.inf), key, value)
         if key not in (keys := _keys()):
             close = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys)
             hint = f"Did you mean {' or '.join(close)}?" if close else f"The keys are {', '.join(keys)}."
@@ -188,12 +181,15 @@ class Config:
     def set(self, changes: Mapping[str, Any]) -> "Config":
         """A checked copy with `changes`, whose keys are dotted or nested."""
         config = self
-        for key, value in _flatten(changes):
-            config = _replace(config, key.split("."), self.parse(key, value))
+        for key, value in flatten(changes):
+            section, _, name = key.partition(".")
+            if section == "own" and name:
+                own = dict(config.own) | {name: self.parse(key, value)}
+                config = dataclasses.replace(config, own=tuple(sorted(own.items())))
+            else:
+                config = _replace(config, key.split("."), self.parse(key, value))
         if config.model.width % config.model.heads:
             raise InputError(f"model.width ({config.model.width}) must divide by model.heads ({config.model.heads}).")
-        if config.has("aligned", "selfgraph") and len(config.model.streams) > 1:
-            raise InputError("model.streams: the aligned and the selfgraph stream each train alone.")
         return config
 
 
@@ -202,10 +198,10 @@ def spelt(value: Any) -> str:
     return ",".join(value) if isinstance(value, tuple) else str(value)
 
 
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
@@ -216,11 +212,10 @@ def _keys(section: Any = Config, prefix: str = "") -> dict[str, tuple[Any, tuple
     keys: dict[str, Any] = {}
     for name, kind in get_type_hints(section).items():
         limits = section.__dataclass_fields__[name].metadata.get("range", (1 if kind is int else 0, math.inf))
-        keys |= (
-            _keys(kind, f"{prefix}{name}.")
-            if hasattr(kind, "__dataclass_fields__")
-            else {prefix + name: (kind, limits)}
-        )
+        if hasattr(kind, "__dataclass_fields__"):
+            keys |= _keys(kind, f"{prefix}{name}.")
+        elif name not in ("own", "reads"):
+            keys[prefix + name] = kind, limits
     return keys
 
 
@@ -232,7 +227,7 @@ def _replace(section: Any, path: list[str], value: Any) -> Any:
 def _parse(kind: Any, limits: tuple[float, float], key: str, value: Any) -> Any:
     """`value` as a `kind`. It comes typed from Python and JSON, and as text from the command line."""
     if get_origin(kind) is tuple:
-        items = value if isinstance(value, list | tuple) and value else str(value).split(",")
+        items = value if isinstance(value, list | tuple) and value else str(value).replace(" ", "").split(",")
         return tuple(_parse(get_args(kind)[0], limits, key, item) for item in items)
     if kind is str:
         return str(value)
@@ -245,5 +240,9 @@ def _parse(kind: Any, limits: tuple[float, float], key: str, value: Any) -> Any:
     with suppress(ValueError):
         if limits[0] <= (number := float(text)) < limits[1] and kind(number) == number:  # 64.0 and 1e6 are whole.
             return kind(number)
-    wanted = f"{'a whole' if kind is int else 'a'} number of at least {limits[0]}"
-    raise InputError(f"{key} is {value!r}; it takes {wanted}{f', below {limits[1]}' * (limits[1] < math.inf)}.")
+    wanted = "a whole number" if kind is int else "a number"
+    if limits[0] > -math.inf:
+        wanted += f" of at least {limits[0]}"
+    if limits[1] < math.inf:
+        wanted += f", below {limits[1]}"
+    raise InputError(f"{key} is {value!r}; it takes {wanted}.")

@@ -1,12 +1,16 @@
-"""Which device and which precision."""
+"""The device and its precision, work on other cores, and batches on their way to a GPU."""
 
+import io
+import pickle
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader, Dataset
 
@@ -57,6 +61,8 @@ def seed(device: torch.device, value: int) -> None:
         torch.default_generator.manual_seed(value)
 
 
+Batch = TypeVar("Batch")
+ALIGNMENT = 64  # bytes
 CAN_FORK = sys.platform == "linux"  # Elsewhere the system's own libraries do not survive it.
 
 
@@ -82,3 +88,56 @@ def forked(
         if isinstance(result, InputError):
             raise result
         yield result
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A batch with all its tensors in one block. It has a hundred, and each would cost a handover and a copy."""
+
+    skeleton: bytes  # never stored: it only passes from a loader to the process that forked it
+    block: Tensor
+
+    @classmethod
+    def of(cls, batch: Any) -> "Parcel":
+        places: list[tuple[Tensor, int]] = []
+        size = 0
+
+        class Packer(pickle.Pickler):
+            def persistent_id(self, value: Any) -> Any:
+                nonlocal size
+                if not isinstance(value, Tensor):
+                    return None
+                places.append((value, size))
+                size += value.nbytes + -value.nbytes % ALIGNMENT
+                return places[-1][1], value.dtype, value.shape
+
+        Packer(skeleton := io.BytesIO()).dump(batch)
+        block = torch.empty(size, dtype=torch.uint8)
+        for value, start in places:
+            _view(block, start, value.dtype, value.shape).copy_(value)
+        return cls(skeleton.getvalue(), block)
+
+    def pin_memory(self) -> "Parcel":
+        return Parcel(self.skeleton, self.block.pin_memory())
+
+    def open(self, device: torch.device) -> Any:
+        block = self.block.to(device, non_blocking=True)
+
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, place: Any) -> Tensor:
+                return _view(block, *place)
+
+        return Unpacker(io.BytesIO(self.skeleton)).load()
+
+
+def _view(block: Tensor, start: int, dtype: torch.dtype, shape: torch.Size) -> Tensor:
+    return block[start : start + shape.numel() * dtype.itemsize].view(dtype).view(shape)
+
+
+def moved(batch: Batch, device: torch.device) -> Batch:
+    return batch if device.type == "cpu" else Parcel.of(batch).open(device)
+
+
+def float32_on_cpu() -> torch.autocast:
+    """Attention's matmuls are small and of every shape, and for those a CPU is several times slower in bfloat16."""
+    return torch.autocast("cpu", enabled=False)

@@ -1,60 +1,91 @@
-"""What the loop needs to know of a model and its data."""
+"""What the loop needs to know of a network and its data, and the weights that it leaves."""
 
+import os
+import re
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import nn
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
 
 from savqa.config import Config, Schedule
-from savqa.layers import Loss
+from savqa.errors import InputError
+from savqa.files import replacing
 
+WEIGHTS = "model.safetensors"
 Tally = dict[str, tuple[Any, float]]  # hits, and out of how many
 
 
+@dataclass(frozen=True)
+class Loss:
+    """A mean not yet taken, so that workers with unequal counts can take it together."""
+
+    sum: Tensor
+    count: int
+
+
+class Network(nn.Module):
+    terms: Sequence[str] = ()  # its losses, which are added up
+    gauges: Sequence[str] = ()  # what comes with them, only to be logged
+    outputs: tuple[str, ...] = ()  # the layers that give logits, where Muon did worse than Adam
+    training_only: tuple[str, ...] = ()  # the layers that a finished run leaves out
+    slow_to_batch = False  # whether making its batches is worth a core of its own even where the CPU trains
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: value for name, value in self.state_dict().items() if not name.startswith(self.training_only)}
+
+    def trained(self, folder: Path, device: torch.device) -> Self:
+        """With the best weights of the training in `folder`, ready to predict."""
+        fill(self, read_tensors(folder / WEIGHTS), folder)
+        return self.to(device).eval()
+
+
 class Task(ABC):
-    """A model and its data. Examples are numbers; what they stand for is the task's business."""
+    """A network and its data. Rows are numbers; what they stand for is the task's business."""
 
     config: Config
     schedule: Schedule
-    terms: Sequence[str]  # the losses, which are added up
-    gauges: Sequence[str] = ()  # what `losses` also returns, only to be logged
     training: np.ndarray
     held_out: np.ndarray
+    chooses: bool  # whether enough is held out to choose a checkpoint; if not, the last is kept
     headline = "accuracy"  # the held-out score that progress lines show
-    starts_trained = False  # Such a model may be best as it starts, so it is scored before its first step.
+    starts_trained = False  # Such a network may be best as it starts, so it is scored before its first step.
     until: int | None = None  # the epoch after which to pause; a search goes on from there or not
 
     @abstractmethod
-    def model(self) -> nn.Module: ...
+    def model(self) -> Network: ...
 
     @abstractmethod
-    def load(self, examples: np.ndarray, step: int) -> Any:
+    def load(self, model: Any, rows: np.ndarray, step: int) -> Any:
         """A batch to train on. It is made on the CPU, perhaps ahead of time in another process."""
 
     @abstractmethod
     def losses(self, model: Any, batch: Any) -> dict[str, Loss]: ...
 
-    def show(self, examples: np.ndarray) -> Any:
+    def show(self, model: Any, rows: np.ndarray) -> Any:
         """Like `load`, a batch to tally."""
-        return examples
+        return rows
 
     @abstractmethod
     def tally(self, model: Any, batch: Any) -> Tally: ...
 
-    def sizes(self, examples: np.ndarray) -> np.ndarray:
-        """Numbers that are larger for the examples that take longer."""
-        return np.zeros(len(examples))
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        """Numbers that are larger for the rows that take longer."""
+        return np.zeros(len(rows))
 
-    def place(self, device: torch.device, workers: int) -> bool:
-        """Tells the task where it runs. Returns whether its batches then have few enough shapes to replay steps."""
-        return False
-
-    @property
-    def slow_to_load(self) -> bool:
-        """Whether making batches is worth a core of its own even where the CPU trains."""
+    def replays(self, model: Any, workers: int) -> bool:
+        """Whether its batches will have so few shapes that a GPU can replay its steps."""
         return False
 
     @property
@@ -62,12 +93,15 @@ class Task(ABC):
         return len(self.training)
 
     def epoch(self, n: int) -> np.ndarray:
-        """The examples of an epoch, `epoch_size` of them in any order."""
+        """The rows of an epoch, `epoch_size` of them in any order."""
         return self.training
 
     def merit(self, scores: dict[str, float]) -> float:
         """The held-out figure that chooses the checkpoint."""
         return scores.get(self.headline, 0.0)
+
+
+Fit = Callable[[Task, Path], None]  # trains a task in a folder, here or on Ray
 
 
 def add(tallies: Iterable[Tally]) -> Tally:
@@ -77,3 +111,49 @@ def add(tallies: Iterable[Tally]) -> Tally:
             before = total.get(name, (0, 0))
             total[name] = (before[0] + float(hits), before[1] + float(count))
     return total
+
+
+def fill(network: nn.Module, tensors: Mapping[str, Tensor], folder: Path) -> None:
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"The weights in {folder} were trained with other code than the model's: {cause}") from None
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
+    tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    with replacing(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode  # what the user's umask gives, where safetensors would give 0600
+        try:
+            save_file(tensors, partial, metadata | {"checksum": _checksum(tensors)})
+        except SafetensorError as error:  # It has an OSError's number only in its text.
+            if number := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(number[1]), os.strerror(int(number[1]))) from None
+            raise
+        partial.chmod(mode)
+
+
+def open_tensors(path: Path) -> Any:
+    try:
+        return safe_open(path, "pt")
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is missing or damaged ({error}). Copy it again, or train anew.") from None
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with open_tensors(path) as file:
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+        expected = (file.metadata() or {}).get("checksum")
+    # Format 1 has no checksum, but no training ends at nothing but zeros.
+    if not (expected == _checksum(tensors) if expected else any(value.any() for value in tensors.values())):
+        raise InputError(f"{path} is damaged: its values are not those that were saved. Copy it again, or train anew.")
+    return tensors
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    total = 0
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return str(total)

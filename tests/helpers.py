@@ -7,14 +7,14 @@ import torch
 from safetensors.torch import load_file
 
 import savqa
+from savqa.models.interface import Setup, late_fusion
 from savqa.models.parts import Parts
-from savqa.models.sa_vqa.model import late_fusion
+from savqa.models.registry import find_model, with_inputs
 from savqa.presets import RECIPE, SELFGRAPH
+from savqa.reports.evaluation import Answerer
 from savqa.training import tracking
-from savqa.training.assembly import assemble, plan
 from savqa.training.monitor import fit_here
-from savqa.training.settling import settle
-from savqa.workflows.predict import Answerer
+from savqa.training.plan import Plan
 
 CPU = torch.device("cpu")
 ALIGNED = RECIPE | {"made_up.per_epoch": 200}
@@ -33,20 +33,25 @@ def tiny(**changes):
     return savqa.load_config("tiny").set(changes)
 
 
-def train(store, out, **options):
-    return savqa.train(store, out, **{"preset": "tiny", "device": "cpu", "track": False} | options)
+def train(store, out, set=None, **options):
+    """Changes go in as a whole config, since those that tests share hold keys which not every model uses."""
+    return savqa.train(store, out, **{"config": tiny(**set or {}), "device": "cpu", "track": False} | options)
 
 
 def task(store, folder, device=CPU, **changes):
-    config = settle(tiny(**changes), store)
-    run = savqa.Run.create(folder, store, config, Parts(), None, None, *plan(store, config, None, None))
-    return assemble(run, store, Parts(), device, fit_here(device))
+    plan = Plan(store, tiny(**changes))
+    return plan.task(plan.create(folder), device, fit_here(device))
+
+
+def build(config, answers, lexicon, feature_width=0, folder=None):
+    config = with_inputs(config, Parts())
+    return find_model(config, Parts()).build(Setup(config, answers, lexicon, feature_width, Parts(), folder))
 
 
 @torch.no_grad()
 def log_probabilities(run, store, split, rows, **options):
     answerer = Answerer(run, store, split, device="cpu", **options)
-    return late_fusion(answerer.model(answerer.inputs.batch(rows)))
+    return late_fusion(answerer.model.logits(answerer.batch(rows)))
 
 
 def small_bert(store, folder):

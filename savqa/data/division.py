@@ -1,5 +1,7 @@
-"""Which questions a model can be shown, which of them it trains on, and its answer list."""
+"""Which questions a model can be shown, which of them it trains on and holds out, and its answer list."""
 
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +11,22 @@ from savqa.config import Config
 from savqa.data.store import Split, Store, is_held_out, share
 from savqa.data.table import Records
 from savqa.errors import InputError
+
+FEWEST_IMAGES, FEWEST_QUESTIONS = 5, 30  # held out, to choose a checkpoint by more than luck
+
+
+@dataclass(frozen=True)
+class Used:
+    """The images of one store that a training used."""
+
+    trained_on: list[str]
+    held_out: list[str]
+    known: dict[str, str] = field(default_factory=dict)  # what tells them apart in another store
+
+    def among(self, store: Store, images: Iterable[str], held_out: bool) -> Collection[str]:
+        """Which of a store's `images` it trained on, or with `held_out` used in any way."""
+        own, held = set(self.trained_on), set(self.held_out)
+        return store.same_images(images, own | held if held_out else own - held, self.known)
 
 
 def lacking(split: Split, store: Store, config: Config) -> dict[str, np.ndarray]:
@@ -38,11 +56,32 @@ def left_out(store: Store, config: Config) -> str | None:
 
 
 @lru_cache(1)  # A training asks several times, and at full size it takes seconds.
-def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the training split to train on, and those on held-out images."""
+def held_out_images(store: Store, held_out: float) -> frozenset[str]:
+    """Drawn by id. One that is also there under an id that trains is not held out."""
     split = store.split("train")
+    images = {*split.images, *split.graphs}
+    held = frozenset(image for image in images if is_held_out(image, held_out))
+    return held.difference(store.same_images(held, images - held, store.identify(images - held)))
+
+
+def annotated_images(store: Store, config: Config) -> tuple[list[str], list[str]]:
+    """The training split's images that have both a graph and regions: those to train on, and those held out.
+
+    There are none where they are too few to train a generator on, or where the regions have no features.
+    """
+    images = [image for image in store.split("train").graphs if image in store.regions]
+    held = held_out_images(store, config.held_out) if images else ()
+    training = [image for image in images if image not in held]
+    if len(training) < config.generator.folds or not store.feature_width:
+        return [], []
+    return training, [image for image in images if image in held]
+
+
+def divide(store: Store, config: Config, held_out: Collection[str] | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the training split to train on, and those on held-out images."""
+    split, images = store.split("train"), held_out_images(store, config.held_out) if held_out is None else set(held_out)
     usable = split.answered & complete(split, store, config)
-    held = np.array([is_held_out(image, config.held_out) for image in split.images])[split.image]
+    held = np.array([image in images for image in split.images])[split.image]
     if config.unused:
         usable &= held | np.array([share(image, "unused") >= config.unused for image in split.images])[split.image]
     if not (usable & ~held).any():
@@ -50,6 +89,10 @@ def divide(store: Store, config: Config) -> tuple[np.ndarray, np.ndarray]:
         remedy = "Prepare it with answers, and with images/ or train_sceneGraphs.json; held_out=0 holds none out."
         raise InputError(f"Outside the held-out images, no training question in {store.path} has {needs}. {remedy}")
     return np.flatnonzero(usable & ~held), np.flatnonzero(usable & held)
+
+
+def can_choose(split: Split, held_out: np.ndarray) -> bool:
+    return len(held_out) >= FEWEST_QUESTIONS and len(np.unique(split.image[held_out])) >= FEWEST_IMAGES
 
 
 def answer_list(split: Split, rows: np.ndarray, config: Config) -> list[str]:

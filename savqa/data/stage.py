@@ -60,3 +60,28 @@ def write_graphs(folder: Path, lexicon: Lexicon, graphs: Iterable[tuple[str, Sce
 def open_graphs(folder: Path) -> tuple[Lexicon, Records[SceneGraph]]:
     lexicon = Lexicon.load(folder)
     return lexicon, Records(folder / "graphs", SceneGraph, lexicon.words)
+
+
+def changed_graphs(
+    store: Store, split: str, graphs: Path | None, inputs: Any, change: Callable[[str, SceneGraph], SceneGraph]
+) -> Path:
+    """A stage that holds each image's graph, changed. `graphs` is a stage, or None for the split's annotated ones."""
+
+    def build(folder: Path) -> None:
+        lexicon, scenes = open_graphs(graphs) if graphs else (store.lexicon, store.split(split).graphs)
+        write_graphs(folder, lexicon, ((image, change(image, scene)) for image, scene in scenes.items()))
+
+    key = [split, graphs and graphs.name, inputs, package_code(change.__module__)]
+    return stage(store, change.__name__, key, build)
+
+
+def adopt(source: Path, folder: Path, without: str = "") -> None:
+    """Copies a stage into a run, once, so that the run answers without the store that it was trained on."""
+
+    def copy(partial: Path) -> None:
+        for path in source.rglob("[!.]*"):
+            if path.is_file() and path.name not in (SEAL, without):
+                (target := partial / path.relative_to(source)).parent.mkdir(exist_ok=True)
+                shutil.copyfile(path, target)
+
+    build_once(folder, copy)

@@ -1,1 +1,1 @@
-"""The networks and their losses."""
+"""The interface of a model, what models share, and one folder for each."""

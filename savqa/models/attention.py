@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from savqa.hardware import float32_on_cpu
+from savqa.layers import MLP
 from savqa.models.layout import Layout
 
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
@@ -72,6 +74,12 @@ class QueryAttention(nn.Module):
         return self.out(torch.einsum("shw,hdw->shd", torch.cat(pooled), value).flatten(1))
 
 
-def float32_on_cpu() -> torch.autocast:
-    """Attention's matmuls are small and of every shape, and for those a CPU is several times slower in bfloat16."""
-    return torch.autocast("cpu", enabled=False)
+class Block(nn.Module):
+    def __init__(self, attention: nn.Module, width: int, feed_forward: int) -> None:
+        super().__init__()
+        self.attention, self.feed_forward = attention, MLP(width, feed_forward, width)
+        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, *context: object) -> Tensor:
+        x = self.first_norm(x + self.attention(x, *context))
+        return self.second_norm(x + self.feed_forward(x))

@@ -1,11 +1,12 @@
 """Tokens stay packed for every linear layer. Only attention pads them, in groups of like length."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 LIKE = 0.7  # a sequence joins a group if it is at least this share of the group's longest
@@ -23,6 +24,20 @@ class Layout:
     graphs: list[Tensor]  # for each group, [sequence, token, token]
     real: list[Tensor]  # for each group, [sequence, token], False on padding
     places: Tensor  # [sequence]: where each stands among the groups' sequences
+
+    def through(self, blocks: Callable[[Tensor, "Layout"], Tensor], x: Tensor) -> Tensor:
+        """Packed tokens, [token, width], after those that take part have passed `blocks`."""
+        active = blocks(self._filled(x), self)
+        return torch.cat([x[: self.skip], active[: len(active) - self.filler]])
+
+    def memory(self, x: Tensor) -> list[Tensor]:
+        """The same tokens, padded for a decoder."""
+        if x.is_cuda and torch.is_autocast_enabled("cuda"):
+            x = x.bfloat16()  # once, where autocast would convert them twice in every block
+        return self.pad(self._filled(x))
+
+    def _filled(self, x: Tensor) -> Tensor:
+        return F.pad(x[self.skip :], (0, 0, 0, self.filler))
 
     def pad(self, packed: Tensor) -> list[Tensor]:
         """[token, width] to one [sequence, token, width] for each group."""

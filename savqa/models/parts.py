@@ -1,76 +1,55 @@
-"""The parts of SA-VQA that a user can replace with their own."""
+"""A user's own model, loss, or part of one of our models."""
 
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, cast
 
-from torch import nn
-
-from savqa.config import Model
-from savqa.data.scene import SceneGraph
+from savqa.config import Config
 from savqa.errors import InputError
 from savqa.files import digest
-from savqa.layers import MLP
-from savqa.models.attention import Attend, aligned_attention, guided_attention
-from savqa.models.sa_vqa.graphs import Graph, semantic_graph
+from savqa.source import own_code
 
 UserParts = Mapping[str, Callable[..., Any]] | None
 
 
-def answer_head(inputs: int, answers: int, config: Model) -> nn.Module:
-    """SA-VQA's head (5.4) and SelfGraphVQA's classifier (C.1): pooled features, [question, inputs], to logits."""
-    return MLP(inputs, config.width, answers, config.dropout, nn.ELU if "selfgraph" in config.streams else nn.ReLU)
+class Parts(dict[str, Any]):
+    """By name. They are hashed once, as they are given, since a training may change what they refer to."""
 
-
-@dataclass(frozen=True)
-class Parts:
-    attention: Callable[..., Any] = guided_attention  # or a module class, built for each block from the model's config
-    aligned_attention: Callable[..., Any] = aligned_attention  # likewise, in the aligned stream
-    semantic_graph: Callable[[SceneGraph, int], Graph] = semantic_graph
-    head: Callable[[int, int, Model], nn.Module] = answer_head
+    def __init__(self, given: UserParts = None) -> None:
+        super().__init__(given or {})
+        for name, part in self.items():
+            if not (inspect.isfunction(part) or inspect.isclass(part)):
+                raise InputError(f"The part {name!r} must be a function or a class, not {type(part).__name__}.")
+        self.record: dict[str, Any] = {}
+        for name, part in self.items():
+            code = own_code(part)
+            self.record[name] = {"name": part.__name__, "source": digest(code), "code": code}
 
     @classmethod
     def of(cls, parts: UserParts) -> "Parts":
-        names = [field.name for field in dataclasses.fields(cls)]
-        for name, part in (parts or {}).items():
-            if name not in names:
-                raise InputError(f"There is no part {name!r}. The parts are {', '.join(names)}.")
-            if not (inspect.isfunction(part) or inspect.isclass(part)):
-                raise InputError(f"The part {name!r} must be a function or a class, not {type(part).__name__}.")
-        return cls(**(parts or {}))
+        return parts if isinstance(parts, cls) else cls(parts)
 
-    def attend(self, config: Model, aligned: bool = False) -> Attend:
-        part: Any = self.aligned_attention if aligned else self.attention
-        return cast(Any, part)(config) if inspect.isclass(part) else part
-
-    def check_used(self, config: Model) -> None:
-        """A part that no stream uses would be recorded with the run and change nothing."""
-        streams = {*config.streams}
-        used = {
-            "attention": streams - {"aligned", "selfgraph"},
-            "aligned_attention": streams & {"aligned"},
-            "semantic_graph": streams & {"semantic", "joint"},
-        }
-        for name in self.record():
-            if not used.get(name, True):
-                named = ", ".join(config.streams)
-                raise InputError(f"The part {name!r} is not used by the streams {named}. Choose another preset.")
-
-    def record(self) -> dict[str, dict[str, str]]:
-        """The name and source hash of each part that is the user's own."""
-        own = {f.name: part for f in dataclasses.fields(self) if (part := getattr(self, f.name)) is not f.default}
-        return {name: {"name": part.__name__, "source": digest(_source(part))} for name, part in own.items()}
+    def attend(self, name: str, default: Any, config: Config) -> Any:
+        """An attention function. A class is built anew for each block."""
+        part = self.get(name, default)
+        return cast(Any, part)(config.model) if inspect.isclass(part) else part
 
 
-def _source(part: Any) -> Any:
-    # Python cannot find the source of a class defined in a notebook, only that of its methods.
-    if inspect.isclass(part):
-        return [_source(method) for method in vars(part).values() if inspect.isfunction(method)]
-    try:
-        return inspect.getsource(part).strip()
-    except OSError:
-        raise InputError(
-            f"Python has no source for {part.__qualname__}. Define it in a file or a notebook cell."
-        ) from None
+def defaults(part: Any) -> dict[str, Any]:
+    """A model's or a loss's own settings: its parameters that have a number, a boolean or a text as their default."""
+    found = inspect.signature(part).parameters.items()
+    return {name: given.default for name, given in found if type(given.default) in (bool, int, float, str)}
+
+
+def settings(part: Any, config: Config) -> dict[str, Any]:
+    return {name: dict(config.own)[name] for name in defaults(part)}
+
+
+def with_settings(config: Config, *parts: Any) -> Config:
+    """The config with a key own.NAME for each of the parts' settings."""
+    known = {name: value for part in parts for name, value in defaults(part).items()}
+    if unknown := dict(config.own).keys() - known:
+        have = ", ".join(f"own.{name}" for name in known) or "none"
+        raise InputError(f"There is no config key 'own.{min(unknown)}'. Those of your own model and loss: {have}.")
+    return dataclasses.replace(config, own=tuple(sorted(known.items()))).set({"own": dict(config.own)})

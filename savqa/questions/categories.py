@@ -60,14 +60,18 @@ class Categories:
         known = sorted({member for found in members.values() for member in found})
         return cls(members, dict(Counter(sorted(labels))), lexicon.only(known))
 
-    def plus(self, other: "Categories") -> "Categories":
-        """Both trainings' counts, added up."""
-        members, wording = dict(self.members), {english.key(name): name for name in self.members}
+    def plus(self, other: "Categories", both: Iterable[Answered] = ()) -> "Categories":
+        """Two trainings' counts, added up. What `both` have counted counts once."""
+        members = {name: Counter(found) for name, found in self.members.items()}
+        wording = {english.key(name): name for name in self.members}
+        theirs = {english.key(name): found for name, found in other.members.items()}
+        for _, key, answer in both:
+            if key in wording and answer in theirs.get(key, ()):
+                members[wording[key]][answer] -= 1
         for name, found in other.members.items():
-            name = wording.get(english.key(name), name)
-            members[name] = dict(Counter(members.get(name)) + Counter(found))
+            members.setdefault(wording.get(english.key(name), name), Counter()).update(found)
         frequency = dict(Counter(self.frequency) + Counter(other.frequency))
-        return Categories(members, frequency, self.lexicon.plus(other.lexicon))
+        return Categories({name: dict(x) for name, x in members.items()}, frequency, self.lexicon.plus(other.lexicon))
 
     def membership(self, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """[word, category]: how often the word was such an answer, how often in any form, and how like those it is."""

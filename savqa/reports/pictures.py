@@ -13,14 +13,16 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from PIL import Image
 
+from savqa.data.examples import Example
 from savqa.data.photos import open_photo
 from savqa.data.scene import SIDES, SceneGraph, suppress
 from savqa.data.store import Store
+from savqa.models.explanations import Attention, Steps
 from savqa.models.sa_vqa.graphs import Masks
 from savqa.reports.style import PALETTE, panels, styled
-from savqa.training.attending import AttentionMap, Steps
 
 Labelled = tuple[Sequence[str], np.ndarray]  # node labels and their adjacency matrix
+Ranking = Sequence[tuple[str, float]]
 MOST_BOXES = 8  # drawn on a photo, so that the labels stay legible
 MOST_TICKS = 45
 
@@ -89,39 +91,48 @@ def supernodes(photo: Path | None, scene: SceneGraph, truths: Mapping[int, str])
 
 
 @styled
-def attention(maps: Sequence[AttentionMap], top: int = 3, most: int = 12) -> Figure:
+def attention(maps: Sequence[tuple[Any, Ranking]], top: int = 3, most: int = 12) -> Figure:
     """Fig. 5: for each question, the boxes that its words attend to most, and the weights of the `most` strongest."""
     figure, axes = panels(len(maps), 2, 10, 3.5 * len(maps))
-    for found, left, right in zip(maps, axes[::2], axes[1::2], strict=True):
+    for (found, ranking), left, right in zip(maps, axes[::2], axes[1::2], strict=True):
         order = np.argsort(-found.weights.sum(1), kind="stable")[:most]
-        draw_photo(left, found.photo, found.boxes[order[:top]], [found.labels[n] for n in order[:top]])
-        left.set_title(
-            f"{fill(found.question, 55)}\npredicted: {found.prediction}; annotated: {found.answer}", fontsize=9
-        )
-        image = _matrix(
-            right, found.weights[order], [found.labels[n] for n in order], found.words, "magma", aspect="auto"
-        )
+        labels = [found.labels[n] for n in order]
+        draw_photo(left, found.example.photo, found.boxes[order[:top]], labels[:top])
+        left.set_title(_caption(found.example, ranking), fontsize=9)
+        image = _matrix(right, found.weights[order], labels, found.example.words, "magma", aspect="auto")
         figure.colorbar(image, label=f"attention, {found.stream} stream")
     return figure
 
 
 @styled
-def explanation(found: AttentionMap, scene: SceneGraph, ranking: Sequence[tuple[str, float]], most: int = 6) -> Figure:
+def explanation(found: Attention | Steps, ranking: Ranking, most: int = 6) -> Figure:
     """One answer: the objects that drew the most attention, on the photo and as a graph, and the words that paid it."""
+    if isinstance(found, Steps):
+        return _steps(found, ranking, most)
     figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
-    order = suppress(found.boxes, found.weights.sum(1), most, 0.6)  # Detectors find one thing several times.
+    drawn = found.boxes[:, 2] - found.boxes[:, 0] if found.weights is None else found.weights.sum(1)
+    order = suppress(found.boxes, drawn, most, 0.6)  # Detectors find one thing several times.
     labels = [found.labels[n] for n in order]
-    draw_photo(photo, found.photo, found.boxes[order], labels)
-    photo.set_title(fill(shorten(found.question, 160), 55))
-    draw_scene(graph, scene, order, labels)
-    if order:
-        figure.colorbar(_matrix(weights, found.weights[order], labels, found.words, "magma", aspect="auto"))
-    weights.set_title("Attention of each word, last block")
+    draw_photo(photo, found.example.photo, found.boxes[order], labels)
+    photo.set_title(_caption(found.example, ranking))
+    if len(found.example.scene.boxes):
+        draw_scene(graph, found.example.scene, order, labels)
+    graph.axis("off")
+    if order and found.weights is not None:
+        figure.colorbar(_matrix(weights, found.weights[order], labels, found.example.words, "magma", aspect="auto"))
+        weights.set_title("Attention of each word, last block")
+    else:
+        weights.axis("off")
     bars = answers.barh(*zip(*ranking[:10], strict=True), color=PALETTE[0])
     answers.bar_label(bars, fmt="%.2f", padding=3, fontsize=9)
     answers.set(title="Answers", xlabel="probability", xlim=(0, 1.1))
     answers.invert_yaxis()
     return figure
+
+
+def _caption(example: Example, ranking: Ranking) -> str:
+    caption = f"{fill(shorten(example.text, 160), 55)}\npredicted: {ranking[0][0]}"
+    return f"{caption}; annotated: {', '.join(answer for answer, _ in example.answers)}" if example.answers else caption
 
 
 def draw_scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str]) -> None:
@@ -136,28 +147,13 @@ def draw_scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence
                 "", places[b], places[a], arrowprops={"arrowstyle": "-|>", "color": "0.6", "shrinkA": 26, "shrinkB": 26}
             )
             box, (x, y) = {"facecolor": "white", "edgecolor": "none", "pad": 1}, 0.58 * places[a] + 0.42 * places[b]
-            ax.text(
-                x,
-                y,
-                scene.words[predicate],
-                ha="center",
-                va="center",
-                fontsize=7,
-                bbox=box,
-            )
+            ax.text(x, y, scene.words[predicate], ha="center", va="center", fontsize=7, bbox=box)
     likeliest = scene.attributes[np.argsort(-scene.attribute_confidences, kind="stable")]
     for n, label, color in zip(objects, labels, PALETTE, strict=False):
         about = [scene.words[attribute] for owner, attribute in likeliest if owner == n][:2]
         style = {"boxstyle": "round", "facecolor": "white", "edgecolor": color, "linewidth": 2}
-        ax.text(
-            places[n][0],
-            places[n][1],
-            f"{label}\n{', '.join(about)}".strip(),
-            ha="center",
-            va="center",
-            fontsize=8,
-            bbox=style,
-        )
+        (x, y), text = places[n], f"{label}\n{', '.join(about)}".strip()
+        ax.text(x, y, text, ha="center", va="center", fontsize=8, bbox=style)
     ax.set(title=f"Scene graph: {len(objects)} of {len(scene.boxes)} objects", xlim=(-1.3, 1.3), ylim=(-1.25, 1.25))
     ax.axis("off")
 
@@ -190,17 +186,15 @@ def _matrix(
     return image
 
 
-@styled
-def steps(found: Steps, most: int = 6, top: int = 4) -> Figure:
-    """The photo, the graph of the objects that the answer leans on, and what each instruction attended to most."""
-    figure, scene = Figure((12, 7.6), dpi=100, layout="constrained"), found.scene
+def _steps(found: Steps, ranking: Ranking, most: int, top: int = 4) -> Figure:
+    """Fig. F.2: the objects that the answer leans on, and what each instruction attended to most."""
+    figure, scene = Figure((12, 7.6), dpi=100, layout="constrained"), found.example.scene
     above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[6, 5])[:, 0]
     (photo, graph), columns = above.subplots(1, 2), below.subplots(2, len(found.nodes), squeeze=False).T
     names = [f"{n} {scene.name(n)}" for n in range(len(scene.boxes))]
     order = suppress(scene.boxes, found.gates, most, 0.6)
-    draw_photo(photo, found.photo, scene.boxes[order], [names[n] for n in order])
-    asked = fill(shorten(found.question, 160), 60)
-    photo.set_title(f"{asked}\npredicted: {found.prediction}; annotated: {found.answer}")
+    draw_photo(photo, found.example.photo, scene.boxes[order], [names[n] for n in order])
+    photo.set_title(_caption(found.example, ranking))
     draw_scene(graph, scene, order, [names[n] for n in order])
     # A pair of nodes is one edge to the GAT, and is named here by its likeliest predicate.
     likeliest = [*{(*scene.edges[n, ::2],): n for n in np.argsort(scene.edge_confidences, kind="stable")}.values()]

@@ -4,14 +4,37 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from savqa.presets import Family
+from savqa.config import Config
+from savqa.errors import InputError
+from savqa.presets import PRESETS, RECIPE, SELFGRAPH
+
+SIZES = {"tiny": "tiny", "small": "paper-small", "full": "paper"}
+FAMILIES = ("savqa", "selfgraph", "bert", "recipe")
+SIBLINGS = {
+    "paper": ("paper", "selfgraph", "selfgraph-bert", "full"),
+    "paper-small": ("paper-small", "selfgraph-small", "selfgraph-bert-small", "default"),
+}
+
+
+def families(preset: str) -> dict[str, Config]:
+    """The config that each family of experiments starts from, at the size of one of SA-VQA's presets."""
+    if preset in SIBLINGS:
+        return {family: PRESETS[name] for family, name in zip(FAMILIES, SIBLINGS[preset], strict=True)}
+    if preset not in ("demo", "tiny"):
+        raise InputError(f"{preset} is none of SA-VQA's presets, which set the size: paper, paper-small, demo, tiny.")
+    base = PRESETS[preset]
+    gat = base.set(SELFGRAPH).set({"precision": "float32", "train.epochs": min(base.train.epochs, 3)})
+    gat = gat.set({"selfgraph": {"layers": 1, "graph_width": base.model.width, "views": 1}})
+    bert = gat.set({"selfgraph": {"encoder": "bert", "frozen_bert": True, "bert_layers": 1}})
+    recipe = base.set(RECIPE | {"train.epochs": 2, "made_up.per_epoch": 2000})
+    return dict(zip(FAMILIES, (base, gat, bert, recipe), strict=True))
 
 
 @dataclass(frozen=True)
 class Experiment:
     name: str
     label: str
-    family: Family
+    family: str
     changes: Mapping[str, Any] = field(default_factory=dict)
     reported: float | None = None  # accuracy
     headline: bool = False  # It is trained with several seeds.
@@ -58,8 +81,8 @@ OTHER_METHODS = {  # the rest of Table 1: GQA test, and VQA-v2 test-dev
 SNS_ACCURACY = 47.42
 
 
-def _cell(family: Family, similarity: str, link: bool = False) -> Experiment:
-    name = ("baseline" if similarity == "none" else similarity) + "-link" * link
+def _cell(family: str, similarity: str, link: bool = False) -> Experiment:
+    name = ("baseline" if similarity == "none" else similarity) + ("-link" if link else "")
     label = f"{'BERT' if family == 'bert' else 'Word vectors'}, {name.replace('-', ' + ')}"
     changes = {"selfgraph.similarity": similarity, "selfgraph.link": link}
     return Experiment(f"{family}-{name}", label, family, changes, headline=family == "selfgraph")

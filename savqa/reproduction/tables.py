@@ -14,11 +14,11 @@ from savqa.errors import InputError
 from savqa.metrics import Marks
 from savqa.reports import curves, pictures
 from savqa.reports.comparison import Scored, accuracy, difference, spread
+from savqa.reports.evaluation import NOISES, Answerer
 from savqa.reports.tables import Table
 from savqa.reproduction import experiments as paper
 from savqa.reproduction.experiments import Experiment
 from savqa.reproduction.study import Study
-from savqa.workflows.predict import NOISES, Answerer
 
 NOT_RUN = "not run"
 
@@ -46,7 +46,7 @@ class _Sheet:
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], *notes: str) -> Table:
         rows = list(rows)
-        here = [f"Here: {' and '.join(self.settings)}, at the size of {self.study.preset}."] * bool(self.settings)
+        here = [f"Here: {' and '.join(self.settings)}, at the size of {self.study.preset}."] if self.settings else []
         reasons = [f"Not run ({', '.join(names)}): {reason}" for reason, names in self.reasons.items()]
         return Table(title, columns, rows, [*here, *notes, *reasons])
 
@@ -71,161 +71,169 @@ def _sub_score(found: list[Scored], name: str) -> str:
     return "unavailable" if None in values else f"{np.mean(values):.1f} (n = {counts[name]:,})"
 
 
-class Papers:
-    def __init__(self, study: Study) -> None:
-        self.study = study
+def table_1(study: Study) -> Table:
+    sheet, dataset, rows = _Sheet(study), study.store.manifest["dataset"], []
+    for name, title in (("gqa", "GQA"), ("vqa2", "VQA-v2")):
+        found = sheet.find(paper.SAVQA) if name == dataset else []
+        rows += [[f"{title}, {kind}", _number(x), _sub_score(found, kind)] for kind, x in paper.TABLE_1[name].items()]
+    others = [
+        f"Other work on {name}, as the paper reports it and not run here (* pre-trained): "
+        + ", ".join(f"{method} {value}" for method, value in paper.OTHER_METHODS[key].items())
+        for key, name in (("gqa", "GQA"), ("vqa2", "VQA-v2"))
+    ]
+    notes = [
+        f"The paper scores GQA's test and VQA-v2's test-dev. The store is {dataset}'s, so the other is not run.",
+        "A figure is unavailable where most questions lack their type.",
+    ]
+    return sheet.table("SA-VQA, Table 1: overall accuracy", ["", "reported", "here"], rows, *notes, *others)
 
-    def table_1(self) -> Table:
-        sheet, dataset, rows = _Sheet(self.study), self.study.store.manifest["dataset"], []
-        for name, title in (("gqa", "GQA"), ("vqa2", "VQA-v2")):
-            found = sheet.find(paper.SAVQA) if name == dataset else []
-            rows += [
-                [f"{title}, {kind}", _number(x), _sub_score(found, kind)] for kind, x in paper.TABLE_1[name].items()
-            ]
-        others = [
-            f"Other work on {name}, as the paper reports it and not run here (* pre-trained): "
-            + ", ".join(f"{method} {value}" for method, value in paper.OTHER_METHODS[key].items())
-            for key, name in (("gqa", "GQA"), ("vqa2", "VQA-v2"))
-        ]
-        notes = [
-            f"The paper scores GQA's test and VQA-v2's test-dev. The store is {dataset}'s, so the other is not run.",
-            "A figure is unavailable where most questions lack their type.",
-        ]
-        return sheet.table("SA-VQA, Table 1: overall accuracy", ["", "reported", "here"], rows, *notes, *others)
 
-    def table_2(self) -> Table:
-        return self._against("SA-VQA, Table 2: ablations", [*paper.TABLE_2, paper.BLIND], paper.SAVQA, "Exp. 8")
+def table_2(study: Study) -> Table:
+    return _against(study, "SA-VQA, Table 2: ablations", [*paper.TABLE_2, paper.BLIND], paper.SAVQA, "Exp. 8")
 
-    def table_3(self) -> Table:
-        """On half of the split's images, as the paper's is."""
 
-        def half(seed: Scored) -> Scored:
-            kept = [
-                (i, c) for i, c in zip(seed.marks.images, seed.marks.credits, strict=True) if share(i, "half") < 0.5
-            ]
-            return Scored(seed.scores, Marks(seed.marks.exam, *zip(*kept, strict=True))) if kept else seed
+def table_3(study: Study) -> Table:
+    """On half of the split's images, as the paper's is."""
 
-        sheet = _Sheet(self.study)
-        found = [sheet.find(experiment, half) for experiment in paper.TABLE_3]
-        rows = [_row(e.label, e.reported, seeds, found[-1]) for e, seeds in zip(paper.TABLE_3, found, strict=True)]
-        note = (
-            "Annotated names reach the model. In Exp. 9 to 13, boxes, attributes and edges are predicted."
-            if self.study.store.regions
-            else "The store has no regions, so the semantic stream trains alone, names are replaced in true graphs, "
-            "and Exp. 13 is Exp. 14."
-        )
-        columns = ["", "reported", "here", "seeds", "against Exp. 14"]
-        return sheet.table(
-            "SA-VQA, Table 3: the quality of the names", columns, rows, "As in the paper, half of val is scored.", note
-        )
+    def half(seed: Scored) -> Scored:
+        kept = [(i, c) for i, c in zip(seed.marks.images, seed.marks.credits, strict=True) if share(i, "half") < 0.5]
+        return Scored(seed.scores, Marks(seed.marks.exam, *zip(*kept, strict=True))) if kept else seed
 
-    def sns(self) -> Table:
-        sheet = _Sheet(self.study)
-        found = sheet.attempt(paper.SAVQA, lambda: self.study.named_regions(paper.SAVQA))
-        labels = ["SNS's heaviest name", "The generator's first name", "Any of the candidates"]
-        reported = [paper.SNS_ACCURACY, None, None]
-        rows = [
-            [label, _number(x), accuracy(found[n]) if found else NOT_RUN]
-            for n, (label, x) in enumerate(zip(labels, reported, strict=True))
-        ]
-        notes = (
-            [f"Here: {len(found[0][0].marks.credits):,} regions of val that match an annotated object."]
-            if found
-            else []
-        )
-        return sheet.table("SA-VQA, section 6.5: SNS accuracy", ["", "reported", "here"], rows, *notes)
+    sheet = _Sheet(study)
+    found = [sheet.find(experiment, half) for experiment in paper.TABLE_3]
+    rows = [_row(e.label, e.reported, seeds, found[-1]) for e, seeds in zip(paper.TABLE_3, found, strict=True)]
+    note = (
+        "Annotated names reach the model. In Exp. 9 to 13, boxes, attributes and edges are predicted."
+        if study.store.regions
+        else "The store has no regions, so the semantic stream trains alone, names are replaced in true graphs, "
+        "and Exp. 13 is Exp. 14."
+    )
+    columns = ["", "reported", "here", "seeds", "against Exp. 14"]
+    return sheet.table(
+        "SA-VQA, Table 3: the quality of the names", columns, rows, "As in the paper, half of val is scored.", note
+    )
 
-    def diagnostic(self) -> Table:
-        sheet = _Sheet(self.study)
-        honest = sheet.find(paper.SAVQA, split="val")
-        rows = [
-            _row("Exp. 8, without the leak", None, honest, honest),
-            _row("Exp. 8, scored with the leak", None, sheet.find(paper.SAVQA, split="val", graphs="leaked"), honest),
-            _row(paper.LEAKED.label, None, sheet.find(paper.LEAKED, split="val"), honest),
-        ]
-        note = (
-            "With the leak, annotations reach the model: true boxes, and the true name among each region's candidates."
-        )
-        columns = ["", "reported", "here", "seeds", "against no leak"]
-        return sheet.table("Diagnostic: what the authors' published code does", columns, rows, note)
 
-    def table_a1(self) -> Table:
-        sheet, cell = _Sheet(self.study), paper.WORD_VECTORS[0]
-        runs = sheet.attempt(cell, lambda: self.study.runs(cell))
-        ours = f"{len(runs[0].answers):,}" if runs else NOT_RUN
-        rows = [[name, f"{count:,}", "-" if n else ours] for n, (name, count) in enumerate(paper.TABLE_A1.items())]
-        note = "Here too, every answer to a training question is a candidate."
-        return sheet.table("SelfGraphVQA, Table A.1: answer candidates", ["", "reported", "here"], rows, note)
+def sns(study: Study) -> Table:
+    sheet = _Sheet(study)
+    found = sheet.attempt(paper.SAVQA, lambda: study.named_regions(paper.SAVQA))
+    labels = ["SNS's heaviest name", "The generator's first name", "Any of the candidates"]
+    reported = [paper.SNS_ACCURACY, None, None]
+    rows = [
+        [label, _number(x), accuracy(found[n]) if found else NOT_RUN]
+        for n, (label, x) in enumerate(zip(labels, reported, strict=True))
+    ]
+    notes = (
+        [f"Here: {len(found[0][0].marks.credits):,} regions of val that match an annotated object."] if found else []
+    )
+    return sheet.table("SA-VQA, section 6.5: SNS accuracy", ["", "reported", "here"], rows, *notes)
 
-    def table_e1(self) -> Table:
-        cells, note = (
-            [*paper.WORD_VECTORS, *paper.BERT, paper.BLIND],
-            "The supplement lists these cells without scores.",
-        )
-        return self._against("SelfGraphVQA, Table E.1: the variants", cells, cells[0], "the first", note)
 
-    def table_f1(self) -> Table:
-        return self.robustness("SelfGraphVQA, Table F.1: accuracy under noise", paper.ROBUST, reported=True)
+def diagnostic(study: Study) -> Table:
+    sheet = _Sheet(study)
+    honest = sheet.find(paper.SAVQA, split="val")
+    rows = [
+        _row("Exp. 8, without the leak", None, honest, honest),
+        _row("Exp. 8, scored with the leak", None, sheet.find(paper.SAVQA, split="val", graphs="leaked"), honest),
+        _row(paper.LEAKED.label, None, sheet.find(paper.LEAKED, split="val"), honest),
+    ]
+    note = "With the leak, annotations reach the model: true boxes, and the true name among each region's candidates."
+    columns = ["", "reported", "here", "seeds", "against no leak"]
+    return sheet.table("Diagnostic: what the authors' published code does", columns, rows, note)
 
-    def robustness(self, title: str, cells: Sequence[Experiment], reported: bool = False) -> Table:
-        sheet, rows, kinds = _Sheet(self.study), [], dict[str, None]()
-        for noise in (None, *NOISES):
-            row = [noise or "none"]
-            for n, cell in enumerate(cells):
-                found = sheet.find(cell, noise=noise) if noise else sheet.find(cell)
-                kinds |= {seed.scores["noise"][0]: None for seed in found if noise == "image"}
-                theirs = f" (reported: {paper.TABLE_F1[noise][n]})" if reported and noise else ""
-                row.append((accuracy(found) if found else NOT_RUN) + theirs)
-            rows.append(row)
-        notes = [f"Here, image noise is on the {kind}." for kind in kinds]
-        return sheet.table(title, ["noise", *(cell.label for cell in cells)], rows, *notes)
 
-    def table_f2(self) -> Table:
-        sheet, rows = _Sheet(self.study), []
-        # GQA has choices for val and not for test-dev.
-        choices = next(iter(gqa.GQA().find(Path(self.study.store.manifest["source"]), "val_choices.json")), None)
-        options: dict[str, Any] = {"split": "val", "choices": str(choices)} if choices else {}
-        for name, reported in paper.TABLE_F2.items():
-            found, label = sheet.find(paper.FEW_SHOT[name, 50], **options), name.removeprefix("selfgraph-")
-            rows.append([f"{label}, reported", *map(_number, reported)])
-            rows.append([f"{label}, here", *(_sub_score(found, column) for column in paper.F2_COLUMNS)])
-        note = "A figure is unavailable where the questions lack its field, or without val_choices.json beside them."
-        return sheet.table("SelfGraphVQA, Table F.2: half of the labels", ["", *paper.F2_COLUMNS], rows, note)
+def table_a1(study: Study) -> Table:
+    sheet, cell = _Sheet(study), paper.WORD_VECTORS[0]
+    runs = sheet.attempt(cell, lambda: study.runs(cell))
+    ours = f"{len(runs[0].answers):,}" if runs else NOT_RUN
+    rows = [[name, f"{count:,}", "-" if n else ours] for n, (name, count) in enumerate(paper.TABLE_A1.items())]
+    note = "Here too, every answer to a training question is a candidate."
+    return sheet.table("SelfGraphVQA, Table A.1: answer candidates", ["", "reported", "here"], rows, note)
 
-    def figure_f1(self) -> Figure | Table:
-        sheet, (baseline, *others) = _Sheet(self.study), paper.WORD_VECTORS
-        lines = {
-            cell.label: {n: sheet.find(paper.FEW_SHOT.get((cell.name, n), cell))[:1] for n in (*paper.LABELLED, 100)}
-            for cell in others
-        } | {baseline.label: {100: sheet.find(baseline)[:1]}}
-        points = {label: {n: found[0].scores for n, found in line.items() if found} for label, line in lines.items()}
-        if sheet.reasons:
-            return sheet.table("SelfGraphVQA, Fig. F.1", [NOT_RUN], [])
-        return curves.few_shot(points, next(iter(sheet.settings)))
 
-    def figure_5(self) -> Figure | Table:
-        return self._example(
-            "SA-VQA, Fig. 5", paper.SAVQA, lambda a, rows: pictures.attention([*map(a.attention, rows)])
-        )
+def table_e1(study: Study) -> Table:
+    cells, note = (
+        [*paper.WORD_VECTORS, *paper.BERT, paper.BLIND],
+        "The supplement lists these cells without scores.",
+    )
+    return _against(study, "SelfGraphVQA, Table E.1: the variants", cells, cells[0], "the first", note)
 
-    def figure_f2(self) -> Figure | Table:
-        return self._example(
-            "SelfGraphVQA, Fig. F.2", paper.WORD_VECTORS[3], lambda a, rows: pictures.steps(a.steps(rows[1]))
-        )
 
-    def _example(
-        self, title: str, experiment: Experiment, draw: Callable[[Answerer, list[int]], Figure]
-    ) -> Figure | Table:
-        def work() -> Figure:
-            answerer = Answerer(self.study.runs(experiment)[0], self.study.store, device=self.study.device)
-            return draw(answerer, [len(answerer.split) * n // 2 for n in range(2)])
+def table_f1(study: Study) -> Table:
+    return robustness(study, "SelfGraphVQA, Table F.1: accuracy under noise", paper.ROBUST, reported=True)
 
-        sheet = _Sheet(self.study)
-        return sheet.attempt(experiment, work) or sheet.table(title, [NOT_RUN], [])
 
-    def _against(self, title: str, cells: Sequence[Experiment], base: Experiment, name: str, *notes: str) -> Table:
-        sheet = _Sheet(self.study)
-        found = {cell.name: sheet.find(cell) for cell in cells}
-        rows = [_row(cell.label, cell.reported, found[cell.name], found[base.name]) for cell in cells]
-        graphs = [f"Graphs: {seed.scores['graphs']}." for seed in found[base.name][:1]]
-        return sheet.table(title, ["", "reported", "here", "seeds", f"against {name}"], rows, *graphs, *notes)
+def robustness(study: Study, title: str, cells: Sequence[Experiment], reported: bool = False) -> Table:
+    sheet, rows, kinds = _Sheet(study), [], dict[str, None]()
+    for noise in (None, *NOISES):
+        row = [noise or "none"]
+        for n, cell in enumerate(cells):
+            found = sheet.find(cell, noise=noise) if noise else sheet.find(cell)
+            kinds |= {seed.scores["noise"][0]: None for seed in found if noise == "image"}
+            theirs = f" (reported: {paper.TABLE_F1[noise][n]})" if reported and noise else ""
+            row.append((accuracy(found) if found else NOT_RUN) + theirs)
+        rows.append(row)
+    notes = [f"Here, image noise is on the {kind}." for kind in kinds]
+    return sheet.table(title, ["noise", *(cell.label for cell in cells)], rows, *notes)
+
+
+def table_f2(study: Study) -> Table:
+    sheet, rows = _Sheet(study), []
+    # GQA has choices for val and not for test-dev.
+    choices = next(iter(gqa.GQA().find(Path(study.store.manifest["source"]), "val_choices.json")), None)
+    options: dict[str, Any] = {"split": "val", "choices": str(choices)} if choices else {}
+    for name, reported in paper.TABLE_F2.items():
+        found, label = sheet.find(paper.FEW_SHOT[name, 50], **options), name.removeprefix("selfgraph-")
+        rows.append([f"{label}, reported", *map(_number, reported)])
+        rows.append([f"{label}, here", *(_sub_score(found, column) for column in paper.F2_COLUMNS)])
+    note = "A figure is unavailable where the questions lack its field, or without val_choices.json beside them."
+    return sheet.table("SelfGraphVQA, Table F.2: half of the labels", ["", *paper.F2_COLUMNS], rows, note)
+
+
+def figure_f1(study: Study) -> Figure | Table:
+    sheet, (baseline, *others) = _Sheet(study), paper.WORD_VECTORS
+    lines = {
+        cell.label: {n: sheet.find(paper.FEW_SHOT.get((cell.name, n), cell))[:1] for n in (*paper.LABELLED, 100)}
+        for cell in others
+    } | {baseline.label: {100: sheet.find(baseline)[:1]}}
+    points = {label: {n: found[0].scores for n, found in line.items() if found} for label, line in lines.items()}
+    if sheet.reasons:
+        return sheet.table("SelfGraphVQA, Fig. F.1", [NOT_RUN], [])
+    return curves.few_shot(points, next(iter(sheet.settings)))
+
+
+def figure_5(study: Study) -> Figure | Table:
+    return _example(
+        study,
+        "SA-VQA, Fig. 5",
+        paper.SAVQA,
+        lambda a, rows: pictures.attention([a.explain(row, stream="visual") for row in rows]),
+    )
+
+
+def figure_f2(study: Study) -> Figure | Table:
+    return _example(
+        study,
+        "SelfGraphVQA, Fig. F.2",
+        paper.WORD_VECTORS[3],
+        lambda a, rows: pictures.explanation(*a.explain(rows[1])),
+    )
+
+
+def _example(
+    study: Study, title: str, experiment: Experiment, draw: Callable[[Answerer, list[int]], Figure]
+) -> Figure | Table:
+    def work() -> Figure:
+        answerer = Answerer(study.runs(experiment)[0], study.store, device=study.device)
+        return draw(answerer, [len(answerer.split) * n // 2 for n in range(2)])
+
+    sheet = _Sheet(study)
+    return sheet.attempt(experiment, work) or sheet.table(title, [NOT_RUN], [])
+
+
+def _against(study: Study, title: str, cells: Sequence[Experiment], base: Experiment, name: str, *notes: str) -> Table:
+    sheet = _Sheet(study)
+    found = {cell.name: sheet.find(cell) for cell in cells}
+    rows = [_row(cell.label, cell.reported, found[cell.name], found[base.name]) for cell in cells]
+    graphs = [f"Graphs: {seed.scores['graphs']}." for seed in found[base.name][:1]]
+    return sheet.table(title, ["", "reported", "here", "seeds", f"against {name}"], rows, *graphs, *notes)

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from savqa.config import Generator
-from savqa.layers import MLP, Loss, standard
+from savqa.layers import MLP, standard
+from savqa.task import Loss, Network
 
 PAIR_WIDTH = 128
 GEOMETRY = 18
@@ -46,7 +47,9 @@ class Labeller(nn.Module):
         return own * detected + (near * self.meaning(detected) + self.correction(x)) @ self.vectors.T + self.bias
 
 
-class SceneGraphGenerator(nn.Module):
+class SceneGraphGenerator(Network):
+    terms = ("names", "attributes", "edges")
+
     def __init__(
         self, config: Generator, names: Tensor, attributes: Tensor, predicates: int, feature_width: int
     ) -> None:

@@ -1,6 +1,6 @@
 """A generator's labels, and the graphs it gives a store's regions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from savqa.config import Config, Generator
+from savqa.config import Generator
 from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph, iou
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.files import read_json, write_json
+from savqa.hardware import moved
 from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator
-from savqa.training.loader import moved
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,6 @@ class Labels:
         words = {kind: {lexicon.words[n] for n in ids} | {*detector.get(kind, ())} for kind, ids in found.items()}
         return cls(**{kind: lexicon.only(sorted(labels)) for kind, labels in words.items()})
 
-    def added_to(self, lexicon: Lexicon) -> Lexicon:
-        return lexicon.plus(self.names).plus(self.attributes).plus(self.predicates)
-
     def save(self, folder: Path) -> None:
         self.names.plus(self.attributes).plus(self.predicates).save(folder)
         write_json(folder / "labels.json", {kind: lexicon.words for kind, lexicon in vars(self).items()})
@@ -51,20 +48,18 @@ class Labels:
 
 
 class Labelling:
-    """A generator at work on a store, whose words it matches by string."""
+    """A generator at work on regions whose labels are rows of `lexicon`. It matches those with its own by string."""
 
-    def __init__(self, store: Store, config: Config, labels: Labels) -> None:
-        self.store, self.config, self.labels = store, config.generator, labels
-        self.lexicon = labels.added_to(store.lexicon)
+    def __init__(self, labels: Labels, config: Generator, lexicon: Lexicon, feature_width: int) -> None:
+        self.labels, self.config, self.feature_width = labels, config, feature_width
+        self.lexicon = lexicon.plus(labels.names).plus(labels.attributes).plus(labels.predicates)
         kinds = vars(labels).items()
-        self.row = {kind: known.rows(store.lexicon.words) for kind, known in kinds}  # from the store's words
+        self.row = {kind: known.rows(lexicon.words) for kind, known in kinds}  # from the regions' words
         self.word = {kind: self.lexicon.ids(known.words) for kind, known in kinds}  # back to `lexicon`
 
     def model(self) -> SceneGraphGenerator:
         names, attributes = torch.tensor(self.labels.names.vectors), torch.tensor(self.labels.attributes.vectors)
-        return SceneGraphGenerator(
-            self.config, names, attributes, len(self.word["predicates"]), self.store.feature_width
-        )
+        return SceneGraphGenerator(self.config, names, attributes, len(self.word["predicates"]), self.feature_width)
 
     def batch(self, images: Sequence[Regions], asked: np.ndarray | None = None) -> RegionBatch:
         """With the pairs `asked`, or else with every pair."""
@@ -90,9 +85,9 @@ class Labelling:
         return RegionBatch(*map(torch.as_tensor, arrays))
 
     @torch.no_grad()
-    def graph(self, model: SceneGraphGenerator, regions: Regions, device: torch.device) -> SceneGraph:
+    def graph(self, model: SceneGraphGenerator, regions: Regions) -> SceneGraph:
         """Each region's top K names, and the image's most confident attributes and edges."""
-        names, attributes, predicates = (x.softmax(-1) for x in model(moved(self.batch([regions]), device)))
+        names, attributes, predicates = (x.softmax(-1) for x in model(moved(self.batch([regions]), model.device)))
 
         def top(x: torch.Tensor, k: int) -> list[np.ndarray]:
             return [part.cpu().numpy() for part in x.topk(min(k, x.shape[-1]))]
@@ -121,6 +116,22 @@ class Labelling:
         )
 
 
+def is_trained(generator: Path) -> bool:
+    """Where there was nothing to train on, the folder has no labels, and the detector's own stand in."""
+    return (generator / "labels.json").exists()
+
+
+def labeller(
+    generator: Path, weights: Path, config: Generator, lexicon: Lexicon, feature_width: int, device: torch.device
+) -> tuple[Lexicon, Callable[[Regions], SceneGraph]]:
+    """The graphs' words, which begin with `lexicon`, and the function. `weights` is the generator or one fold of it."""
+    if not is_trained(generator):
+        return lexicon, lambda regions: plain_graph(regions, lexicon, config)
+    labelling = Labelling(Labels.load(generator), config, lexicon, feature_width)
+    model = labelling.model().trained(weights, device)
+    return labelling.lexicon, lambda regions: labelling.graph(model, regions)
+
+
 def plain_graph(regions: Regions, lexicon: Lexicon, config: Generator) -> SceneGraph:
     """The graph that needs no generator: the detector's labels, with its own edges or those that the boxes suggest."""
     edges, sure = regions.edges, regions.edge_confidences
@@ -134,18 +145,8 @@ def plain_graph(regions: Regions, lexicon: Lexicon, config: Generator) -> SceneG
         return np.sort(np.argsort(-confidences, kind="stable")[: min(count, np.count_nonzero(confidences))])
 
     kept, linked, k = best(given, config.attributes), best(sure, config.edges), config.candidates
-    names, confidences, none = regions.names[:, :k], regions.confidences[:, :k], np.zeros(0, np.int32)
-    return SceneGraph(
-        regions.boxes,
-        names,
-        confidences,
-        attributes[kept],
-        edges[linked],
-        given[kept],
-        sure[linked],
-        none,
-        lexicon.words,
-    )
+    found = regions.boxes, regions.names[:, :k], regions.confidences[:, :k], attributes[kept], edges[linked]
+    return SceneGraph(*found, given[kept], sure[linked], np.zeros(0, np.int32), lexicon.words)
 
 
 def _box_edges(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

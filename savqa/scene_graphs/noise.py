@@ -1,4 +1,4 @@
-"""Between true and predicted graphs, in both directions."""
+"""A photo, regions, a graph or a question, disturbed. Nothing is flipped, as that would change answers."""
 
 import dataclasses
 import math

@@ -1,33 +1,64 @@
 """Annotations mixed into graphs on purpose: SA-VQA's Table 3, and what its published code does. Scores say so."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 
+from savqa.config import Config
 from savqa.data.scene import SceneGraph, match
+from savqa.data.stage import changed_graphs, open_graphs
+from savqa.data.store import Store
+from savqa.scene_graphs.noise import keep, lots
 
 
-def leaked(predicted: SceneGraph, truth: SceneGraph) -> SceneGraph:
+def leaked_graphs(store: Store, split: str, predicted: Path) -> Path:
     """Each region that matches an object gets its true box, and its true name in place of the last candidate."""
-    found = match(predicted.boxes, truth.boxes)
-    region = np.flatnonzero(found >= 0)
-    boxes, names, true = predicted.boxes.copy(), predicted.names.copy(), truth.names[found[region]]
-    absent = (names[region] != true).all(1)
-    boxes[region], names[region[absent], -1] = truth.boxes[found[region]], true[absent, 0]
-    return dataclasses.replace(predicted, boxes=boxes, names=names)
+    truths = store.split(split).graphs
+
+    def leaked(image: str, scene: SceneGraph) -> SceneGraph:
+        region, truth = _matched(scene, truths.get(image))
+        boxes, names = scene.boxes.copy(), scene.names.copy()
+        absent = (names[region] != truth.names).all(1)
+        boxes[region], names[region[absent], -1] = truth.boxes, truth.names[absent, 0]
+        return dataclasses.replace(scene, boxes=boxes, names=names)
+
+    return changed_graphs(store, split, predicted, None, leaked)
 
 
-def named(predicted: SceneGraph, truth: SceneGraph) -> SceneGraph:
+def named_graphs(store: Store, split: str, predicted: Path, config: Config) -> Path:
     """Each region that matches an object gets that object's name alone. All else stays as predicted."""
-    found = match(predicted.boxes, truth.boxes)
-    region = np.flatnonzero(found >= 0)
-    names, confidences = predicted.names.copy(), predicted.confidences.copy()
-    names[region], confidences[region] = truth.names[found[region]], np.eye(1, names.shape[1])
-    return dataclasses.replace(predicted, names=names, confidences=confidences)
+    spoilt = misnamed_graphs(store, split, config)
+    truths = open_graphs(spoilt)[1] if spoilt else store.split(split).graphs
+
+    def named(image: str, scene: SceneGraph) -> SceneGraph:
+        region, truth = _matched(scene, truths.get(image))
+        names, confidences = scene.names.copy(), scene.confidences.copy()
+        names[region], confidences[region] = truth.names, np.eye(1, names.shape[1])
+        return dataclasses.replace(scene, names=names, confidences=confidences)
+
+    return changed_graphs(store, split, predicted, spoilt and spoilt.name, named)
 
 
-def misnamed(truth: SceneGraph, share: float, names: np.ndarray, rng: np.random.Generator) -> SceneGraph:
-    """Each name is replaced, with probability `share`, by another of `names`, which are sorted."""
-    wrong, drawn = rng.random(truth.names.shape) < share, rng.integers(max(len(names) - 1, 1), size=truth.names.shape)
-    drawn += (names[drawn] >= truth.names) & (len(names) > 1)  # steps over the true one
-    return dataclasses.replace(truth, names=np.where(wrong, names[drawn], truth.names))
+def misnamed_graphs(store: Store, split: str, config: Config) -> Path | None:
+    """The annotated graphs, each name replaced by another with the probability `wrong_names`, unless that is 0."""
+    if not (config.wrong_names and (truths := store.split(split).graphs)):
+        return None
+    names = np.unique(truths.table.columns["names"].values)
+
+    def misnamed(image: str, truth: SceneGraph) -> SceneGraph:
+        rng = lots(image, config.seed)
+        wrong = rng.random(truth.names.shape) < config.wrong_names
+        drawn = rng.integers(max(len(names) - 1, 1), size=truth.names.shape)
+        if len(names) > 1:
+            drawn += names[drawn] >= truth.names  # steps over the true one
+        return dataclasses.replace(truth, names=np.where(wrong, names[drawn], truth.names))
+
+    return changed_graphs(store, split, None, [config.wrong_names, config.seed], misnamed)
+
+
+def _matched(scene: SceneGraph, truth: SceneGraph | None) -> tuple[np.ndarray, SceneGraph]:
+    """The regions that match an annotated object, and those objects in the same order."""
+    truth = truth or SceneGraph.annotated(scene.words)
+    found = match(scene.boxes, truth.boxes)
+    return np.flatnonzero(found >= 0), keep(truth, found[found >= 0])

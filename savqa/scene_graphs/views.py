@@ -11,14 +11,14 @@ from PIL.Image import Image
 
 from savqa.config import Config
 from savqa.data.photos import open_photo
-from savqa.data.scene import Regions
-from savqa.data.stage import stage
+from savqa.data.scene import Regions, SceneGraph
+from savqa.data.stage import changed_graphs, stage
 from savqa.data.store import Store
 from savqa.data.table import Records, Table, write_records, write_table
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
 from savqa.files import digest
-from savqa.scene_graphs.noise import lots, noisy_photo, noisy_regions, turned_back
+from savqa.scene_graphs.noise import lots, noisy_graph, noisy_photo, noisy_regions, turned_back
 
 log = logging.getLogger(__name__)
 TRAINING_TURN, TEST_TURN = 10, 45  # degrees at most. A larger turn would teach wrong answers on left and right.
@@ -36,6 +36,15 @@ class View:
 def best_augmentation(store: Store, config: Config) -> str:
     """A noisy photo is only like its anchor if the store's own detector made that."""
     return "graph" if not config.uses_regions else "photos" if store.manifest["detector"] else "regions"
+
+
+def noisy_graphs(store: Store, split: str, graphs: Path | None) -> Path:
+    """Image noise where there are neither photos nor regions to put it on."""
+
+    def noisy(image: str, scene: SceneGraph) -> SceneGraph:
+        return noisy_graph(scene, lots(image))
+
+    return changed_graphs(store, split, graphs, None, noisy)
 
 
 def view(store: Store, split: str, kind: str, turn: float, number: int, device: str) -> View:

@@ -1,74 +1,21 @@
 """Batches are made on the CPU, by other processes where that pays, and moved to a device in one copy."""
 
-import io
 import os
-import pickle
 import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 
-from savqa.hardware import CAN_FORK, forked
+from savqa.hardware import CAN_FORK, Parcel, forked
 
 Job = TypeVar("Job")
 Batch = TypeVar("Batch")
 WORTHWHILE = 8  # batches for each loader, below which starting it costs more than it saves
 SHARED_MEMORY = "/dev/shm"  # through which batches pass. A container may have only 64 MB of it.
 NEEDED = {"cpu": 1 << 27, "cuda": 1 << 30}  # bytes of it for each loader
-ALIGNMENT = 64  # bytes
 _lent = 0  # threads whose cores are with loaders. Those wait while held-out images are scored, which takes them back.
-
-
-@dataclass(frozen=True)
-class Parcel:
-    """A batch with all its tensors in one block. It has a hundred, and each would cost a handover and a copy."""
-
-    skeleton: bytes  # never stored: it only passes from a loader to the process that forked it
-    block: Tensor
-
-    @classmethod
-    def of(cls, batch: Any) -> "Parcel":
-        places: list[tuple[Tensor, int]] = []
-        size = 0
-
-        class Packer(pickle.Pickler):
-            def persistent_id(self, value: Any) -> Any:
-                nonlocal size
-                if not isinstance(value, Tensor):
-                    return None
-                places.append((value, size))
-                size += value.nbytes + -value.nbytes % ALIGNMENT
-                return places[-1][1], value.dtype, value.shape
-
-        Packer(skeleton := io.BytesIO()).dump(batch)
-        block = torch.empty(size, dtype=torch.uint8)
-        for value, start in places:
-            _view(block, start, value.dtype, value.shape).copy_(value)
-        return cls(skeleton.getvalue(), block)
-
-    def pin_memory(self) -> "Parcel":
-        return Parcel(self.skeleton, self.block.pin_memory())
-
-    def open(self, device: torch.device) -> Any:
-        block = self.block.to(device, non_blocking=True)
-
-        class Unpacker(pickle.Unpickler):
-            def persistent_load(self, place: Any) -> Tensor:
-                return _view(block, *place)
-
-        return Unpacker(io.BytesIO(self.skeleton)).load()
-
-
-def _view(block: Tensor, start: int, dtype: torch.dtype, shape: torch.Size) -> Tensor:
-    return block[start : start + shape.numel() * dtype.itemsize].view(dtype).view(shape)
-
-
-def moved(batch: Batch, device: torch.device) -> Batch:
-    return batch if device.type == "cpu" else Parcel.of(batch).open(device)
 
 
 def _room(device: torch.device) -> int:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,19 @@ from torch import nn
 
 from savqa.config import Schedule
 from savqa.errors import InputError
+from savqa.files import write_json
 from savqa.hardware import autocast
-from savqa.task import Task, add
+from savqa.task import Fit, Network, Task, add
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
 from savqa.training.loader import fed
-from savqa.training.step import stepper
-from savqa.training.team import Team
+from savqa.training.step import Team, stepper
 
 LOG_STEPS = 50
 SAVE_SECONDS = 120
 SCORED_AT_ONCE = {"cpu": 64, "cuda": 512}
 STOP = "stop"  # A file of this name in its folder makes a training write a checkpoint and return.
-
-
-Fit = Callable[[Task, Path], None]
+SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
 
 
 def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None) -> None:
@@ -55,7 +54,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
             scores = measure(task, model, task.held_out, device, team)
             row |= {f"held_out/{name}": value for name, value in scores.items()}
             progress.epochs = progress.step // steps_per_epoch
-            if progress.best is None or task.merit(scores) >= progress.best:
+            if not task.chooses or progress.best is None or task.merit(scores) >= progress.best:
                 progress.best, progress.best_step = task.merit(scores), progress.step
         progress.seconds = time.monotonic() - began
         if team.rank == 0:
@@ -68,16 +67,16 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
 
     if task.starts_trained and not restored:
         report({}, validate=True)
-    names = [*(f"loss/{name}" for name in task.terms), *task.gauges]
+    names = [*(f"loss/{name}" for name in model.terms), *model.gauges]
     totals = torch.zeros(2, len(names), device=device)
     last = min(task.until or schedule.epochs, schedule.epochs) * steps_per_epoch
     mine = (team.share(examples, task.sizes) for examples in batches(task, progress.step, last))
     jobs = zip(mine, count(progress.step))
 
     def load(job: tuple[np.ndarray, int]) -> Any:
-        return task.load(*job) if len(job[0]) else None
+        return task.load(model, *job) if len(job[0]) else None
 
-    with fed(load, jobs, last - progress.step, device, task.slow_to_load, take_step.takes_parcels) as stream:
+    with fed(load, jobs, last - progress.step, device, model.slow_to_batch, take_step.takes_parcels) as stream:
         for batch in stream:
             rate = learning_rate(schedule, progress.step, steps)
             totals += take_step(batch, progress.step, rate)
@@ -89,7 +88,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
                 if not math.isfinite(sum(means) + nn.utils.get_total_norm(model.parameters(), foreach=True).item()):
                     remedy = "Any checkpoint is from before that. Train anew with a lower learning_rate."
                     raise InputError(f"Training diverged by step {progress.step}. {remedy}")
-                row = {"loss": sum(means[: len(task.terms)]), **dict(zip(names, means, strict=True))}
+                row = {"loss": sum(means[: len(model.terms)]), **dict(zip(names, means, strict=True))}
                 if report(row | {"learning_rate": rate}, validate=epoch_ends):
                     return
                 totals.zero_()
@@ -113,15 +112,30 @@ def batches(task: Task, start: int, stop: int) -> Iterator[np.ndarray]:
 
 @torch.no_grad()
 def measure(
-    task: Task, model: nn.Module, examples: np.ndarray, device: torch.device, team: Team | None = None
+    task: Task, model: Network, examples: np.ndarray, device: torch.device, team: Team | None = None
 ) -> dict[str, float]:
     """The task's percentages over `examples`, each of which one worker scores, and how many were scored."""
     team, size = team or Team(), SCORED_AT_ONCE[device.type]
     mine, training = examples[team.rank :: team.size], model.training
     model.eval()
     jobs = [mine[n : n + size] for n in range(0, len(mine), size)]
-    with autocast(device, task.config.precision), fed(task.show, jobs, len(jobs), device) as stream:
+    with autocast(device, task.config.precision), fed(partial(task.show, model), jobs, len(jobs), device) as stream:
         tally = add([task.tally(model, batch) for batch in stream])
     model.train(training)
     scores = {name: 100 * hits / out_of for name, (hits, out_of) in add(team.gather(tally)).items() if out_of}
     return scores | {"examples": sum(team.gather(len(mine)))}
+
+
+def pretrainer(fit: Fit, device: torch.device) -> Fit:
+    """`fit` for a stage, which keeps its scores and no optimiser state."""
+
+    def pretrain(task: Task, folder: Path) -> None:
+        if not (folder / "scores.json").exists():
+            fit(task, folder)
+            model = task.model().trained(folder, device)
+            groups = {"held_out": task.held_out, "trained_on": task.training[:SAMPLE]}
+            scores = {name: measure(task, model, rows, device) for name, rows in groups.items()}
+            write_json(folder / "scores.json", scores, indent=1)
+        (folder / checkpoint.STATE).unlink(missing_ok=True)
+
+    return pretrain

@@ -12,9 +12,9 @@ import torch
 from savqa.errors import Stopped
 from savqa.files import read_rows, watching
 from savqa.progress import WRITING, Meter
-from savqa.task import Task
+from savqa.task import Fit, Task
 from savqa.training.checkpoint import METRICS, read_progress
-from savqa.training.loop import STOP, Fit, fit
+from savqa.training.loop import STOP, fit
 
 log = logging.getLogger(__name__)
 TAIL = 1 << 16  # bytes of the curves that are read each time

@@ -1,85 +1,76 @@
 """The run folder: the only truth about a training. MLflow holds a copy."""
 
+import dataclasses
+import platform
 import shutil
-import uuid
+import subprocess
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from savqa.config import Config
-from savqa.data.division import divide
-from savqa.data.store import Store
-from savqa.errors import InputError
-from savqa.files import (
-    PathLike,
-    build_once,
-    digest,
-    file_digest,
-    read_json,
-    read_manifest,
-    read_rows,
-    vacate,
-    write_json,
-)
-from savqa.metrics import Marks
-from savqa.models.parts import Parts
-from savqa.presets import load_config
-from savqa.questions.categories import Categories
-from savqa.training.checkpoint import METRICS, WEIGHTS, read_progress
-from savqa.training.gat_inputs import GATInputs
-from savqa.training.inputs import AlignedInputs, Inputs
+import numpy as np
+import torch
 
-FORMAT = 1
-SHAPE = [  # the settings that decide the weights' shapes
-    *(f"model.{key}" for key in ("streams", "width", "heads", "feed_forward", "grid")),
-    *(f"model.{key}" for key in ("blocks_per_stage", "decoder_blocks", "aligned_blocks")),
-    *(f"selfgraph.{key}" for key in ("instructions", "layers", "graph_width", "encoder", "bert", "bert_layers")),
-]
+from savqa import __version__
+from savqa.checksums import checksum, damaged, seal
+from savqa.config import Config
+from savqa.data.division import Used
+from savqa.data.store import Store
+from savqa.data.words import Lexicon
+from savqa.errors import InputError
+from savqa.files import PathLike, build_once, digest, read_json, read_manifest, read_rows, replacing, write_json
+from savqa.hardware import uses_bfloat16
+from savqa.metrics import Marks
+from savqa.models.interface import Model, Setup
+from savqa.models.parts import Parts
+from savqa.models.registry import find_model
+from savqa.presets import load_config
+from savqa.source import PACKAGE
+from savqa.task import WEIGHTS
+from savqa.training.checkpoint import METRICS, STATE
+from savqa.training.migrations import first_hash, migrated
+
+FORMAT = 2
+FIXED = ("answers.json", "images.json", "generator", "sns", "categories", "bert")  # once its stages are built
+FINAL = ("config.json", WEIGHTS, METRICS, "scores.json", "marks.json")  # once it has finished
 
 
 class Run:
+    """Opening one verifies its files."""
+
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
-        self.manifest = read_manifest(self.path / "run.json", "run", FORMAT)
-        self.config = load_config("paper", self.path / "config.json")
+        manifest = read_manifest(self.path / "run.json", "run", FORMAT)
+        lost = damaged(self.path, manifest.get("files", {}))
+        if not lost:
+            config = load_config("paper", self.path / "config.json")
+            self.manifest = migrated(manifest, config)
+            self.config = dataclasses.replace(config, reads=tuple(self.manifest["reads"]))
+            lost = self._lost_generator()
+        if lost:
+            raise InputError(
+                f"{lost[0]} is missing or damaged. Copy the run again, or train it anew with another --out."
+            )
+
+    def _lost_generator(self) -> list[Path]:
+        """Format 1 has no checksums, and a generator without its labels would pass for a stand-in."""
+        scores, labels = self.path / "generator" / "scores.json", self.path / "generator" / "labels.json"
+        if not (self.finished and self.config.generated):
+            return []
+        needed = labels if scores.exists() and read_json(scores) else scores
+        return [] if needed.exists() else [needed]
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     @classmethod
-    def create(
-        cls,
-        path: Path,
-        store: Store,
-        config: Config,
-        parts: Parts,
-        parent: "Run | None",
-        donor: "Run | None",
-        answers: list[str],
-        images: dict[str, list[str]],
-    ) -> "Run":
-        def build(folder: Path) -> None:
-            manifest = {
-                "format": FORMAT,
-                "id": uuid.uuid4().hex,
-                "finished": False,
-                "store": {key: store.manifest[key] for key in ("name", "dataset", "made_up", "fingerprint")},
-                "signatures": store.manifest["signatures"],
-                "feature_width": store.feature_width,
-                "detector": store.manifest["detector"],
-                "generator": donor.identity if donor else None,
-                "questions": len(divide(store, config)[0]),
-                "parts": parts.record(),
-                "init": parent.identity if parent else None,
-                "provenance": [],
-            }
-            write_json(folder / "run.json", manifest, indent=1)
-            write_json(folder / "config.json", config.flat(), indent=1)
-            write_json(folder / "answers.json", answers)
-            write_json(folder / "images.json", images)
-
-        vacate(path, "It is not a run. Give another --out.")
-        return cls(build_once(path, build))
+    def completed(cls, run: "Run | PathLike") -> "Run":
+        """Opened anew, and refused unless it has finished."""
+        run = cls(run.path if isinstance(run, Run) else run)
+        if not run.finished:
+            raise InputError(f"{run.path} has not finished training. The command that started it resumes it.")
+        return run
 
     @property
     def finished(self) -> bool:
@@ -90,10 +81,12 @@ class Run:
         """The answer list, the most frequent first."""
         return read_json(self.path / "answers.json")
 
-    @property
-    def images(self) -> dict[str, list[str]]:
-        """The images that any stage trained on, and those that chose its checkpoints."""
-        return read_json(self.path / "images.json")
+    @cached_property
+    def images(self) -> list[Used]:
+        """The images that it trained on and held out, then those of each run that it took weights from."""
+        own = read_json(self.path / "images.json")
+        earlier = own.pop("earlier", [])
+        return [Used(**record) for record in (own, *earlier)]
 
     @property
     def scores(self) -> dict[str, Any] | None:
@@ -105,14 +98,19 @@ class Run:
         """What each scored question earned."""
         return Marks(**read_json(self.path / "marks.json")) if self.scores else None
 
+    def curves(self, stage: str = "") -> list[dict[str, float]]:
+        return read_rows(self.path / stage / METRICS)
+
     @property
     def settings(self) -> dict[str, Any]:
         """All that makes the run what it is, but for its seed."""
-        manifest, store = self.manifest, self.manifest["store"]
-        started = {kind: manifest[kind]["name"] for kind in ("init", "generator") if manifest[kind]}
-        parts = {f"parts.{name}": f"{part['name']} {part['source'][:6]}" for name, part in manifest["parts"].items()}
-        config = {key: value for key, value in self.config.flat().items() if key != "seed"}
-        return {"store": f"{store['name']} {store['fingerprint'][:6]}"} | config | started | parts
+        manifest, store, values = self.manifest, self.manifest["store"], self.config.flat()
+        found = {"store": f"{store['name']} {store['fingerprint'][:6]}", "code": (manifest["code"] or "unknown")[:8]}
+        found |= {key: values[key] for key in manifest["keys"] if key != "seed"}
+        for option in ("init", "generator"):
+            if other := manifest[option]:  # Its name says nothing, and its seed is no difference.
+                found[option] = f"model {other['model']}" if "model" in other else f"weights {other['weights'][:8]}"
+        return found | {f"parts.{name}": f"{x['name']} {x['source'][:8]}" for name, x in manifest["parts"].items()}
 
     @property
     def model(self) -> str:
@@ -121,90 +119,28 @@ class Run:
 
     @property
     def identity(self) -> dict[str, str]:
-        return {"name": self.path.name, "weights": file_digest(self.path / WEIGHTS)}
+        return {"name": self.path.name, "weights": checksum(self.path / WEIGHTS), "model": self.model}
 
-    @cached_property
-    def categories(self) -> Categories:
-        return Categories.load(self.path / "categories")
+    def load(self, config: Config, lexicon: Lexicon, parts: Parts, device: torch.device) -> Model:
+        """Its model, ready to answer."""
+        setup = Setup(config, self.answers, lexicon, self.manifest["feature_width"], parts, self.path)
+        return find_model(config, parts).build(setup).trained(self.path, device)
 
-    @property
-    def reads_features(self) -> bool:
-        return self.config.reads_features and bool(self.manifest["feature_width"])
-
-    def inputs(self, store: Store, split: str, config: Config, parts: Parts, graphs: Path | None) -> Inputs:
-        """A split as this run's model takes it."""
-        if config.has("aligned"):
-            return AlignedInputs(store, split, config, parts, graphs, categories=self.categories, answers=self.answers)
-        if config.has("selfgraph"):
-            return GATInputs(store, split, config, parts, graphs, run=self.path)
-        return Inputs(store, split, config, parts, graphs)
-
-    def curves(self, stage: str = "") -> list[dict[str, float]]:
-        return read_rows(self.path / stage / METRICS)
-
-    def update(self, **changes: Any) -> None:
-        write_json(self.path / "run.json", self.manifest | changes, indent=1)
-        self.manifest |= changes
-
-    def begin(self, config: Config, provenance: dict[str, Any]) -> None:
-        """Starts one more attempt, perhaps with more epochs."""
-        self.update(finished=False, provenance=[*self.manifest["provenance"], provenance])
-        (self.path / "scores.json").unlink(missing_ok=True)
-        write_json(self.path / "config.json", config.flat(), indent=1)
-        self.config = config
-
-    def adopt(self, name: str, stage: Path, without: str = "") -> None:
-        """Keeps a copy of a stage, so that the run answers without the store it was trained on."""
-
-        def copy(folder: Path) -> None:
-            shutil.copytree(stage, folder, ignore=shutil.ignore_patterns(without), dirs_exist_ok=True)
-
-        build_once(self.path / name, copy)
-
-    def check_parts(self, parts: Parts) -> None:
-        trained, given = self.manifest["parts"], parts.record()
-        for name in sorted({*trained, *given}):
+    def check_parts(self, parts: Parts, training: bool = False) -> None:
+        """Only going on with its `training` takes its loss again."""
+        trained, given = self.manifest["parts"], parts.record
+        for name in sorted({*trained, *given} - (set() if training else {"loss"})):
             if name not in given:
-                part = trained[name]["name"]
-                raise InputError(
-                    f'{self.path} was trained with its own {name}. From Python, pass parts={{"{name}": {part}}}.'
-                )
-            if given[name] != trained.get(name):
-                raise InputError(
-                    f"{self.path} was not trained with this source of {given[name]['name']} as its {name}."
-                )
-
-    def check_resumable(
-        self, store: Store, config: Config, parts: Parts, parent: "Run | None", donor: "Run | None"
-    ) -> None:
-        remedy = "Give another --out."
-        for option, given in (("init", parent), ("generator", donor)):
-            if ((had := self.manifest[option]) and had["weights"]) != (given and given.identity["weights"]):
-                raise InputError(f"{self.path} started from {had['name'] if had else 'no run'} as --{option}. {remedy}")
-        if store.manifest["fingerprint"] != self.manifest["store"]["fingerprint"]:
-            raise InputError(f"{self.path} was trained on another store than {store.path}. {remedy}")
-        old = self.config.flat()
-        changed = [
-            f"{key} was {old[key]}, not {value}"
-            for key, value in config.flat().items()
-            if old[key] != value and key != "train.epochs"
-        ]
-        if changed:
-            raise InputError(f"{self.path} has another config: {'; '.join(changed)}. {remedy}")
-        progress = read_progress(self.path)
-        if config.train.epochs != self.config.train.epochs and config.train.epochs <= progress.epochs:
-            raise InputError(
-                f"{self.path} has trained {progress.epochs} epochs already. Ask for more, or give another --out."
-            )
-        self.check_parts(parts)
-
-    def check_inheritable(self, store: Store, config: Config, parts: Parts) -> None:
-        """Whether a training can start from this run's weights."""
-        for key in SHAPE:
-            if (ours := self.config.flat()[key]) != (theirs := config.flat()[key]):
-                raise InputError(f"--init {self.path} has {key} {ours}, not {theirs}. Use its preset.")
-        self.check_parts(parts)
-        self.check_compatible(store, self.config.uses_regions and config.uses_regions)
+                remedy = f'From Python, pass parts={{"{name}": {trained[name]["name"]}}}.'
+                raise InputError(f"{self.path} was trained with its own {name}. {remedy}")
+            message = f"{self.path} was not trained with this source of {given[name]['name']} as its {name}"
+            if name not in trained or (
+                "code" not in trained[name] and trained[name]["source"] != first_hash(parts[name])
+            ):
+                raise InputError(f"{message}.")
+            then, now = trained[name].get("code", given[name]["code"]), given[name]["code"]
+            if changed := [key for key in now | then if then.get(key) != now.get(key)]:
+                raise InputError(f"{message}. It differs in {', '.join(changed[:5])}.")
 
     def check_compatible(self, store: Store, regions: bool) -> None:
         for kind, remedy in (("vectors", "word vectors"), ("regions", "feature files")):
@@ -214,3 +150,66 @@ class Run:
                     f"{self.path} was trained on {kind} {ours}, and {store.path} has {theirs or 'none'}. "
                     f"Prepare the store with {remedy} from the same source."
                 )
+
+    def update(self, **changes: Any) -> None:
+        write_json(self.path / "run.json", self.manifest | changes, indent=1)
+        self.manifest |= changes
+
+    def begin(self, config: Config, code: str, provenance: dict[str, Any]) -> None:
+        """Starts one more attempt, perhaps with more epochs."""
+        code = code if self.manifest["code"] == code else digest([self.manifest["code"], code])
+        files = {name: x for name, x in self.manifest["files"].items() if name not in FINAL}
+        self.update(finished=False, code=code, files=files, provenance=[*self.manifest["provenance"], provenance])
+        (self.path / "scores.json").unlink(missing_ok=True)
+        write_json(self.path / "config.json", config.flat(), indent=1)
+        self.config = config
+
+    def seal(self, finished: bool) -> None:
+        """Records the checksums of what will not change. Whatever the user keeps in the folder is theirs."""
+        kept = (*FIXED, *FINAL) if finished else FIXED
+        self.update(finished=finished, files=seal(self.path, only=kept))
+
+    def continuation(self, epochs: int) -> Path | None:
+        """Where a finished run trains on to `epochs`, so that it stays whole and usable until those are done."""
+        folder = self.path / f".to-epoch-{epochs}"
+        if not (self.finished or folder.exists()):
+            return None
+        return build_once(folder, lambda partial: _copy_training(self.path, partial))
+
+    def take_over(self, continuation: Path) -> None:
+        _copy_training(continuation, self.path)
+        for folder in self.path.glob(".to-epoch-*"):
+            shutil.rmtree(folder.rename(folder.with_name(f".old{folder.name}")))  # Half of one must not be resumed.
+
+
+def _copy_training(source: Path, target: Path) -> None:
+    for name in (METRICS, WEIGHTS, STATE):
+        with replacing(target / name) as partial:
+            shutil.copyfile(source / name, partial)
+
+
+def provenance(device: torch.device, precision: str, workers: int) -> dict[str, Any]:
+    """The hardware is the driver's."""
+    return {
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "savqa": __version__,
+        "commit": _commit(),
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "platform": platform.platform(),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "bfloat16": uses_bfloat16(device, precision),
+        "threads": torch.get_num_threads(),
+        "workers": workers,
+    }
+
+
+def _commit() -> str | None:
+    if not (PACKAGE.parent / ".git").exists():
+        return None
+    try:
+        found = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=PACKAGE, capture_output=True, text=True)
+    except OSError:
+        return None
+    return found.stdout.strip() or None

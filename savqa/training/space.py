@@ -3,12 +3,16 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from savqa.config import Config
 from savqa.errors import InputError
 from savqa.files import PathLike, read_json
+from savqa.models.registry import refuse_unused
+from savqa.progress import quiet
+from savqa.training.plan import Plan
 
 RUNGS = (25, 50, 100)  # percent of its epochs at which a trial is ranked, and the worse half stops
 FIXED = ("held_out", "graphs", "wrong_names", "seed")  # Trials that differ in these cannot be ranked, or win by luck.
@@ -29,33 +33,42 @@ class Range:
 Space = Mapping[str, Range | Sequence[Any]]
 
 
-def default_space(config: Config, target: str) -> dict[str, Any]:
+def default_space(plan: Plan, target: str) -> dict[str, Any]:
     """Around the config's own learning rate."""
-    prefix, schedule = ("sns.", config.sns.train) if target == "sns" else ("", config.train)
+    prefix, schedule = ("sns.", plan.config.sns.train) if target == "sns" else ("", plan.config.train)
     rate = schedule.learning_rate or 1e-3
     decay = [1e-5, 1e-3] if schedule.optimiser == "adam" else [1e-3, 0.3]  # Adam's goes through its gradient.
     space: dict[str, Any] = {
         f"{prefix}train.learning_rate": {"log": [rate / 5, rate * 5]},
         f"{prefix}train.weight_decay": {"log": decay},
-        f"{prefix or 'model.'}dropout": {"uniform": [0, 0.5]},
     }
-    if target == "sns":
-        return space | {"sns.negatives": [2, 5, 10, 20]}
-    if config.has("selfgraph"):
-        return space | ({"selfgraph.beta": {"log": [0.1, 3]}} if config.selfgraph.siamese else {})
-    return space | {"model.word_dropout" if config.has("aligned") else "model.label_smoothing": {"uniform": [0, 0.3]}}
+    if (dropout := f"{prefix or 'model.'}dropout") in plan.keys:
+        space[dropout] = {"uniform": [0, 0.5]}
+    return space | ({"sns.negatives": [2, 5, 10, 20]} if target == "sns" else plan.kind.space(plan.config))
 
 
-def load_space(given: Mapping[str, Any] | PathLike | None, config: Config, target: str) -> Space:
+def load_space(given: Mapping[str, Any] | PathLike | None, plan: Plan, target: str) -> Space:
     is_file = isinstance(given, str | os.PathLike)
     entries = read_json(given) if isinstance(given, str | os.PathLike) else given
-    entries = default_space(config, target) if given is None else entries
+    entries = default_space(plan, target) if given is None else entries
     try:
         if not (isinstance(entries, Mapping) and entries):
             raise InputError(f"A search space gives, for one or more dotted config keys, {LAYOUT}.")
-        return {key: _values(key, values, config, target) for key, values in entries.items()}
+        space = {key: _values(key, values, plan.config, target) for key, values in entries.items()}
+        refuse_unused(space, _usable(space, plan), plan.config)
     except InputError as error:
         raise InputError(f"{given}: {error}" if is_file else str(error)) from None
+    return space
+
+
+def _usable(space: Space, plan: Plan) -> set[str]:
+    """The keys that some trial uses. One searched value can bring in others, as a loss does its weight."""
+    used = set(plan.keys)
+    for key, values in space.items() if space.keys() - used else ():
+        for value in [values.high] if isinstance(values, Range) else values:
+            with suppress(InputError), quiet():  # Such a trial fails with its own message.
+                used.update(Plan(plan.store, plan.config.set({key: value}), plan.parts).keys)
+    return used
 
 
 def _values(key: str, given: Any, config: Config, target: str) -> Range | list[Any]:

@@ -1,18 +1,59 @@
-"""One update of a model: computed as it comes, or replayed on a GPU from a recording."""
+"""One update of a model by its team of workers: computed as it comes, or replayed on a GPU from a recording."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 
-from savqa.hardware import autocast, seed
-from savqa.layers import Loss
-from savqa.task import Task
-from savqa.training.loader import Parcel
+from savqa.errors import InputError
+from savqa.hardware import Parcel, autocast, seed
+from savqa.task import Loss, Network, Task
 from savqa.training.optimiser import make_optimiser
-from savqa.training.team import Team
+
+
+class Team:
+    """What the workers of one training do together. Without a process group, a team is one process."""
+
+    def __init__(self, distributed: bool = False) -> None:
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
+
+    def share(self, examples: np.ndarray, sizes: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """This worker's part of a batch. Dealt by size, there and back, so that none waits long for another."""
+        if self.size == 1:
+            return examples
+        turn = np.arange(len(examples)) % (2 * self.size)
+        largest_first = examples[np.argsort(-sizes(examples), kind="stable")]
+        return largest_first[np.minimum(turn, 2 * self.size - 1 - turn) == self.rank]
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
+        # A parameter that nothing touched gets zeros, so that Adam moves it alike whatever the number of workers.
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        if self.size > 1:
+            total = self.sum(torch.cat([gradient.flatten() for gradient in gradients]))
+            parts = total.split([p.numel() for p in parameters])
+            gradients = [part.view_as(p) for part, p in zip(parts, parameters, strict=True)]
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient
+
+    def align(self, model: nn.Module) -> None:
+        """Gives every worker the first one's weights: on unlike machines, one seed need not give the same."""
+        for value in model.state_dict().values() if self.size > 1 else ():
+            dist.broadcast(value, 0)
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
 
 class Stepper:
@@ -20,9 +61,9 @@ class Stepper:
 
     takes_parcels = False
 
-    def __init__(self, task: Task, model: nn.Module, device: torch.device, team: Team) -> None:
+    def __init__(self, task: Task, model: Network, device: torch.device, team: Team) -> None:
         self.task, self.model, self.device, self.team = task, model, device, team
-        self.optimiser = make_optimiser(model, task.schedule)
+        self.optimiser, self.names = make_optimiser(model, task.schedule), (*model.terms, *model.gauges)
         self.parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
 
     def __call__(self, batch: Any, step: int, rate: float) -> Tensor:
@@ -52,9 +93,9 @@ class Stepper:
         task = self.task
         with autocast(self.device, task.config.precision):
             found = {} if batch is None else task.losses(self.model, batch)
-        losses = [
-            found.get(name) or Loss(torch.zeros((), device=self.device), 0) for name in (*task.terms, *task.gauges)
-        ]
+        if unlisted := found.keys() - self.names:
+            raise InputError(f"The model gave the loss {min(unlisted)!r}. List it in its `terms`, or it cannot count.")
+        losses = [found.get(name) or Loss(torch.zeros((), device=self.device), 0) for name in self.names]
         return torch.stack([loss.sum for loss in losses]), [loss.count for loss in losses]
 
     def _weights(self, counted: list[int]) -> tuple[Tensor, Tensor]:
@@ -80,7 +121,7 @@ class Replayer(Stepper):
         super().__init__(*arguments)
         self.recordings: dict[bytes, Recording] = {}
         self.gradients = [torch.zeros_like(p) for p in self.parameters]
-        self.weights = torch.ones(len(self.task.terms) + len(self.task.gauges), device=self.device)
+        self.weights = torch.ones(len(self.names), device=self.device)
         self.stream, self.pool = torch.cuda.Stream(self.device), torch.cuda.graph_pool_handle()
 
     def _differentiate(self, batch: Parcel | None) -> Tensor:
@@ -118,5 +159,5 @@ class Replayer(Stepper):
         return Recording(graph, block, sums, counts)
 
 
-def stepper(task: Task, model: nn.Module, device: torch.device, team: Team) -> Stepper:
-    return (Replayer if task.place(device, team.size) else Stepper)(task, model, device, team)
+def stepper(task: Task, model: Network, device: torch.device, team: Team) -> Stepper:
+    return (Replayer if task.replays(model, team.size) else Stepper)(task, model, device, team)

@@ -6,35 +6,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 
 from savqa.data import text
 from savqa.data.checks import MAX_CHARACTERS
 from savqa.data.datasets import gqa
-from savqa.data.moment import IMAGE, Moment, OneQuestion
+from savqa.data.examples import Example
 from savqa.data.photos import open_photo
 from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError, check_count
-from savqa.files import PathLike
-from savqa.hardware import autocast, choose_device
+from savqa.files import PathLike, digest
+from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
-from savqa.models.sa_vqa.model import late_fusion
+from savqa.models.sa_vqa.selection import weigher
 from savqa.reports import pictures
+from savqa.reports.evaluation import Ranking, rank
 from savqa.reports.style import check_figure, save_figure
 from savqa.scene_graphs.detection import Detected, open_detector
 from savqa.scene_graphs.detectors.detector import Detector
-from savqa.training import checkpoint
-from savqa.training.attending import attention_map, instruction_steps
-from savqa.training.inputs import Inputs
-from savqa.training.labellers import labeller, weigher
-from savqa.training.loader import moved
+from savqa.scene_graphs.labels import labeller
 from savqa.training.run import Run
-from savqa.workflows.predict import open_finished
 
 Image = PathLike | SceneGraph | Mapping[str, Any]  # a photo, or a graph, also as one entry of GQA's sceneGraphs.json
-Ranking = list[tuple[str, float]]
 
 
 def ask(
@@ -52,8 +46,8 @@ def ask(
     """The `top` answers and their probabilities, with a picture of them in the file `figure`. The run stays loaded."""
     if figure is not None:
         check_figure(figure, "ask")
-    run = open_finished(run)
-    state = run.manifest["id"], len(run.manifest["provenance"])
+    run = Run.completed(run)
+    state = run.manifest["id"], len(run.manifest["provenance"]), digest(Parts.of(parts).record)
     asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))
     if figure is not None:
         save_figure(asker.figure(image, question, top), figure, "ask")
@@ -61,9 +55,7 @@ def ask(
 
 
 @lru_cache(1)
-def _loaded(
-    path: Path, state: Any, detector: str | Detector | None, vectors: PathLike | None, device: str, parts: Any
-) -> "Asker":
+def _loaded(path: Path, state: Any, detector: str | Detector | None, vectors: PathLike | None, device: str, parts: Any) -> "Asker":
     return Asker(path, detector=detector, vectors=vectors, device=device, parts=dict(parts))
 
 
@@ -79,59 +71,42 @@ class Asker:
         device: str = "auto",
         parts: UserParts = None,
     ) -> None:
-        self.run, self.device, self.parts = open_finished(run), choose_device(device), Parts.of(parts)
+        self.run, self.device, self.parts = Run.completed(run), choose_device(device), Parts.of(parts)
         self.run.check_parts(self.parts)
         self.glove, self.known = Path(vectors) if vectors else None, Lexicon([], np.zeros(0))
         self.width, self.detector = self.run.manifest["feature_width"], detector or self.run.manifest["detector"]
-        blank = self._inputs("", SceneGraph.annotated([]), None, None)
-        self.model = checkpoint.load(self.run.path, blank.model(len(self.run.answers)), self.device)
+        self.model = self.run.load(self.run.config, self._lexicon(["the"]), self.parts, self.device)
         self.last: tuple[Any, Regions, SceneGraph] | None = None
         if self.run.manifest["detector"] and self.run.config.graphs_used != "true":
             self._eyes  # noqa: B018 (loads the detector now, so that the first question does not wait)
 
     def __call__(self, image: Image, question: str, top: int = 5) -> Ranking:
-        return self._rank(self._show(image, question), top)
+        check_count("top", top)
+        return rank(self.model, self.example(image, question))[:top]
 
     def figure(self, image: Image, question: str, top: int = 5) -> Figure:
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
-        inputs, streams = self._show(image, question), self.run.config.model.streams
-        if self.run.config.has("selfgraph"):
-            return pictures.steps(instruction_steps(self.model, inputs, self.run.answers, 0))
-        found = attention_map(self.model, inputs, self.run.answers, 0, streams[-1])
-        return pictures.explanation(found, inputs.scene(IMAGE), self._rank(inputs, top))
-
-    @torch.no_grad()
-    def _rank(self, inputs: Inputs, top: int) -> Ranking:
         check_count("top", top)
-        with autocast(self.device, self.run.config.precision):
-            batch = moved(inputs.batch([0]), self.device)
-            shares, answers = late_fusion(self.model(batch))[0].softmax(0).tolist(), [*self.run.answers, *batch.extra]
-        return sorted(zip(answers, shares, strict=True), key=lambda row: -row[1])[:top]
+        example = self.example(image, question)
+        return pictures.explanation(self.model.explain(example), rank(self.model, example)[:top])
 
-    def _show(self, image: Image, question: str) -> Inputs:
-        if not 0 < len(question.strip()) <= MAX_CHARACTERS:
-            raise InputError(
-                f"The question has {len(question.strip()):,} characters; it takes 1 to {MAX_CHARACTERS:,}."
-            )
+    def example(self, image: Image, question: str) -> Example:
+        """What the model is shown, in a lexicon of its own words."""
+        if not 0 < (length := len(question.strip())) <= MAX_CHARACTERS:
+            raise InputError(f"The question has {length:,} characters; it takes 1 to {MAX_CHARACTERS:,}.")
+        reads, regions, photo = self.run.config.reads, Regions.none(self.width), None
         if not isinstance(image, SceneGraph | Mapping):
-            return self._inputs(question, *self._look(Path(image)), Path(image))
-        if self.run.reads_features:
+            scene, found = self._look(photo := Path(image))
+            regions = found if "features" in reads else regions
+        elif "features" in reads and self.width:
             raise InputError(f"{self.run.path} reads regions' features, and a scene graph has none. Give it a photo.")
-        if isinstance(image, Mapping):
-            image = gqa.given_graph(image)
-        return self._inputs(question, image, None, None)
-
-    def _inputs(self, question: str, scene: SceneGraph, regions: Regions | None, photo: Path | None) -> Inputs:
-        words = Vocabulary()
-        [(tokens, heads)] = text.parse([question])
-        ids, scene = np.array([words[token] for token in tokens], np.int32), scene.renumbered(words)
-        words[""]  # never empty
-        if regions:
-            regions = regions.renumbered(words)
-        store = Moment(self._lexicon(words.words), self.width, OneQuestion(question, ids, heads), regions, photo)
-        inputs = self.run.inputs(store, "", self.run.config, self.parts, None)
-        inputs.shown = {IMAGE: scene}
-        return inputs
+        else:
+            scene = gqa.given_graph(image) if isinstance(image, Mapping) else image
+        words, [(tokens, heads)] = Vocabulary(), text.parse([question])
+        ids = np.array([words[token] for token in tokens], np.int32)
+        scene = scene if "graph" in reads else SceneGraph.annotated([])
+        scene, regions = scene.renumbered(words), regions.renumbered(words)
+        return Example(question, ids, np.array(heads, np.int16), scene, regions, self._lexicon(words.words), photo)
 
     def _lexicon(self, words: list[str]) -> Lexicon:
         if new := [word for word in dict.fromkeys(words) if word not in self.known.index]:
@@ -164,8 +139,8 @@ class Asker:
         source = Detected(open_detector(self.detector, str(self.device), run.manifest["signatures"]))
         for word in BOX_PREDICATES:
             source.vocabulary[word]
-        store = Moment(self._lexicon(source.vocabulary.words), self.width)
-        lexicon, label = labeller(store, config, run.path / "generator", self.device)
+        generator, words = run.path / "generator", self._lexicon(source.vocabulary.words)
+        lexicon, label = labeller(generator, generator, config.generator, words, self.width, self.device)
         config = config if config.generated else config.set({"model.supernode": "generator"})
-        weigh = weigher(store, config, lexicon, run.path / "generator", run.path / "sns", self.device)
+        weigh = weigher(config, lexicon, self.width, generator, self.device, run.path / "sns")
         return source, lambda regions: weigh(label(regions), regions)

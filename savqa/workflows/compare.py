@@ -10,14 +10,13 @@ from savqa.reports.comparison import Comparison
 from savqa.reports.style import check_figure, save_figure
 from savqa.training import tracking
 from savqa.training.run import Run
-from savqa.workflows.predict import open_finished
 
 
 def compare(runs: Iterable[Run | PathLike], *, figure: PathLike | None = None) -> Comparison:
     """Print it, or take its tables. Each model is tested against the first that has the same questions and graphs."""
     if figure is not None:
         check_figure(figure, "compare")
-    opened = [open_finished(run) for run in ([runs] if isinstance(runs, Run | str | Path) else runs)]
+    opened = [Run.completed(run) for run in ([runs] if isinstance(runs, Run | str | Path) else runs)]
     if not opened:
         raise InputError("There are no runs to compare.")
     comparison = Comparison(opened)

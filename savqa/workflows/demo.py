@@ -6,8 +6,9 @@ from pathlib import Path
 from savqa.data.store import Store
 from savqa.files import PathLike, build_once, exclusive
 from savqa.hardware import choose_device, processors
-from savqa.presets import RECIPE, load_config, sibling
+from savqa.presets import RECIPE, load_config
 from savqa.reproduction import toy
+from savqa.reproduction.experiments import families
 from savqa.training.run import Run
 from savqa.workflows.prepare import prepare
 from savqa.workflows.train import train
@@ -29,7 +30,7 @@ def demo(
     from savqa.reproduction.notebooks import check_folder, narrate, notebooks
 
     out, preset = Path(out).resolve(), preset or ("paper-small" if store else "demo")
-    sibling(preset, "savqa")
+    families(preset)
     workers = min(2, processors(choose_device(device))) if workers is None else workers
     own = Store(store) if store else None
     check_folder(out, own)

@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from textwrap import dedent
 from typing import Any
@@ -11,52 +11,55 @@ from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
 from savqa.config import Config
-from savqa.data.division import complete
+from savqa.data.division import annotated_images, complete
+from savqa.data.examples import Example, Examples
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.hardware import choose_device
-from savqa.models.parts import Parts, UserParts
-from savqa.presets import sibling
-from savqa.reproduction.experiments import EXPERIMENTS
+from savqa.models.parts import UserParts
+from savqa.models.sa_vqa.selection import train_sns, weighed_graphs
+from savqa.reproduction.experiments import EXPERIMENTS, Experiment, families
 from savqa.reproduction.study import Study
-from savqa.task import Task
-from savqa.training.generating import annotated_images
-from savqa.training.inputs import Inputs
+from savqa.scene_graphs.stages import predicted_graphs, train_generator
+from savqa.training.loop import pretrainer
+from savqa.training.monitor import fit_here
+from savqa.training.plan import Plan
 from savqa.training.run import Run
-from savqa.training.settling import settle
-from savqa.training.stages import Stages
 from savqa.workflows.demo import made_up_store
-from savqa.workflows.train import fitter, train
+from savqa.workflows.reproduce import train_jobs
+from savqa.workflows.train import train
 
 
-class Lab:
-    """A store, a preset and a folder to work in. Without a store, it draws and prepares the made-up scenes."""
+class Lab(Study):
+    """A study that trains what a notebook asks for. Without a store, it draws and prepares the toy scenes."""
 
     def __init__(self, store: PathLike | None, out: PathLike, preset: str | None, workers: int, device: str) -> None:
         refuse_unknown_parameters(inspect.signature(Lab).parameters)
-        self.out, self.workers, self.device = Path(out).resolve(), workers, device
-        self.preset = preset or ("paper-small" if store else "demo")
-        config = sibling(self.preset, "savqa")
-        self.store = Store(store) if store else made_up_store(self.out)
-        self.config, self.study = settle(config, self.store), Study(self.store, self.out, self.preset, device)
+        preset = preset or ("paper-small" if store else "demo")
+        config, self.workers = families(preset)["savqa"], workers
+        super().__init__(Store(store) if store else made_up_store(Path(out).resolve()), out, preset, device)
+        self.config = Plan(self.store, config).config
 
     def train(
         self, name: str = "savqa", config: Config | None = None, workers: int | None = None, parts: UserParts = None
     ) -> Run:
-        """Trains, resumes or just opens a run. Its folder follows the store and config, so that those can change."""
+        """Trains, resumes or just opens a run. Its folder follows the store, the config and the code."""
         config = config or self.config
-        out = self.study.folder(name, config, parts)
+        out = self.folder(name, config, parts)
         return train(self.store, out, config=config, workers=workers or self.workers, device=self.device, parts=parts)
 
     def experiment(self, name: str, seed: int = 0) -> Run:
-        """One of `savqa.experiments`. Short of full size, Ray would take longer to start than it saves."""
-        return self.train(name, self.study.config(EXPERIMENTS[name], seed), None if self.preset == "paper" else 1)
+        """One of `EXPERIMENTS`. Short of full size, Ray would take longer to start than it saves."""
+        return self.train(name, self.job(EXPERIMENTS[name], seed).config, None if self.preset == "paper" else 1)
+
+    def train_all(self, experiments: Iterable[Experiment]) -> None:
+        train_jobs(self, self.jobs(experiments), self.workers)
 
     def with_regions(self) -> "Lab":
-        """This lab, or one on the made-up scenes if its store has nothing to train a generator on."""
+        """This lab, or one on the toy scenes if its store has nothing to train a generator on."""
         if annotated_images(self.store, self.config)[0]:
             return self
         print(f"{self.store.manifest['name']} has no regions with graphs, so this notebook uses MADE-UP scenes.")
@@ -64,14 +67,12 @@ class Lab:
 
     def supernodes(self) -> tuple[Path, Path, Path]:
         """The stages that training on predicted graphs builds: the generator, SNS and the weighted graphs."""
-        stages = Stages(self.store, self.config.set({"model.supernode": "sns"}), choose_device(self.device))
-
-        def fit(task: Task, folder: Path) -> None:  # Ray starts only if there is something to train.
-            with fitter(self.workers, self.device) as run:
-                run(task, folder)
-
-        generator, sns = stages.generator(), stages.sns(fit)
-        return generator, sns, stages.weigh(stages.training_graphs(), generator, sns)
+        store, config, device = self.store, self.config.set({"model.supernode": "sns"}), choose_device(self.device)
+        fit = pretrainer(fit_here(device), device)
+        generator = train_generator(store, config, fit)
+        graphs = predicted_graphs(store, "train", config, generator, device, training=True)
+        sns = train_sns(store, config, generator, graphs, fit, fit)
+        return generator, sns, weighed_graphs(store, "train", config, graphs, generator, sns, device, training=True)
 
     def held_out_supernodes(self, graphs: Path, count: int = 3) -> tuple[Path | None, SceneGraph, dict[int, str]]:
         """A held-out image: its photo, its predicted graph, and the true names of a few of its regions."""
@@ -86,17 +87,17 @@ class Lab:
         image = max(held_out[:20] or training[:20], key=lambda image: len(truths(image)))
         return self.store.photo(image), predicted[image], truths(image)
 
-    def small_example(self, objects: int = 3) -> tuple[Inputs, int]:
-        """The training split with its true graphs, and the row of a question whose graph is small enough to draw."""
-        inputs = Inputs(self.store, "train", self.config.set({"graphs": "true"}), Parts())
-        split = inputs.split
+    def small_example(self, objects: int = 3) -> Example:
+        """A training question whose true graph is small enough to draw."""
+        config = self.config.set({"graphs": "true"})
+        examples = Examples(self.store, "train", config, None)
+        rows = complete(examples.split, self.store, config).nonzero()[0][:5000]
 
         def distance(row: int) -> tuple[bool, int]:
-            scene = inputs.scene(split.images[split.image[row]])
+            scene = examples[row].scene
             return not (len(scene.edges) and len(scene.attributes)), abs(len(scene.boxes) - objects)
 
-        rows = complete(split, self.store, inputs.config).nonzero()[0][:5000]
-        return inputs, int(min(rows, key=distance, default=0))
+        return examples[min(rows, key=distance, default=0)]
 
 
 def show(*code: Any) -> None:

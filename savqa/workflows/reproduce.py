@@ -3,18 +3,25 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from savqa.config import Config
+from savqa.data.division import divide, left_out
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
-from savqa.files import PathLike, exclusive
+from savqa.files import PathLike, exclusive, write_json
 from savqa.hardware import choose_device, processors
-from savqa.presets import SIZES
-from savqa.reproduction.experiments import EXPERIMENTS, GROUPS
+from savqa.progress import quiet
+from savqa.reproduction.experiments import EXPERIMENTS, GROUPS, SIZES
 from savqa.reproduction.notebooks import check_folder, narrate, notebooks
 from savqa.reproduction.study import Job, Study
+from savqa.training.checkpoint import read_progress
+from savqa.training.mirror import mirror
+from savqa.training.run import Run
+from savqa.workflows.predict import open_store
+from savqa.workflows.train import train
 
 log = logging.getLogger(__name__)
 TABLES = "10-tables"
@@ -46,7 +53,7 @@ def reproduce(
     seeds = (1 if size == "tiny" else 3) if seeds is None else seeds
     check_count("seeds", seeds)
     check_count("workers", workers)
-    study, sources = Study(store, out, SIZES[size], device), {path.stem: path for path in notebooks()}
+    study, sources = Study(open_store(store), out, SIZES[size], device), {path.stem: path for path in notebooks()}
     names = {name: [experiment] for name, experiment in EXPERIMENTS.items()} | GROUPS
     only = [only] if isinstance(only, str) else only
     if unknown := [name for name in only if name not in names and name not in sources]:
@@ -63,19 +70,62 @@ def reproduce(
         else:
             workers, on_gpu = workers or processors(choose_device(device)), choose_device(device).type == "cuda"
         jobs = study.jobs([e for name in only or GROUPS for e in names.get(name, ())], seeds)
-        seconds = {job: study.questions_left(job) / RATES[size][_family(job[1])][on_gpu] for job in jobs}
+        seconds = {job: _questions_left(study.store, job) / RATES[size][job.family][on_gpu] for job in jobs}
         log.info("%s", _estimate(seconds, workers, on_gpu))
         jobs.sort(key=lambda job: -seconds[job])  # The longest first, so that the workers end together.
-        study.train(jobs, workers, address)
+        train_jobs(study, jobs, workers, address)
         chosen = [path for name, path in sources.items() if not only or name in (*only, TABLES)]
         here = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
         return narrate(chosen, study.store, study.out, study.preset, min(workers, 2), here)
 
 
-def _family(config: Config) -> str:
-    if config.has("selfgraph"):
-        return "bert" if config.selfgraph.encoder == "bert" else "selfgraph"
-    return "recipe" if config.has("aligned") else "savqa"
+def train_jobs(study: Study, jobs: Sequence[Job], workers: int = 1, address: str | None = None) -> None:
+    """Trains `workers` jobs at a time. One that is refused or diverges leaves its reason, and the others go on."""
+    waiting = [job for job in jobs if not job.finished]
+    for message in dict.fromkeys(filter(None, (left_out(study.store, job.config) for job in waiting))):
+        log.warning("In some trainings, %s", message)  # A Ray worker's own messages stay in its log.
+    pool: Any = nullcontext(lambda work, jobs: (work(job, study.device) for job in jobs))
+    if (address and waiting) or min(workers, len(waiting)) > 1:
+        from ray_jobs.spread import spread_on_ray
+
+        pool = spread_on_ray(min(workers, len(waiting)), study.device, address)
+    for job in jobs:
+        _mirror(job)
+    with pool as spread:
+        for n, (job, outcome) in enumerate(spread(partial(_attempt, study.store), waiting), 1):
+            log.info("[%d/%d] %s: %s", n, len(waiting), job.folder.name, outcome)
+            _mirror(job)
+
+
+def _mirror(job: Job) -> None:
+    """Only the driver writes to MLflow."""
+    if job.finished:
+        with mirror(Run(job.folder)):
+            pass
+
+
+def _attempt(store: Store, job: Job, device: str) -> tuple[Job, str]:
+    try:
+        with quiet():
+            scores = train(store, job.folder, config=job.config, device=device, track=False).scores
+    except InputError as error:
+        job.folder.parent.mkdir(parents=True, exist_ok=True)
+        write_json(job.excuse, str(error))
+        return job, f"not run. {error}"
+    job.excuse.unlink(missing_ok=True)
+    return job, f"accuracy {scores['accuracy']:.2f}" if scores else "not scored"
+
+
+def _questions_left(store: Store, job: Job) -> float:
+    """How many the job still has to train on, counting each every time."""
+    config, made_up = job.config, job.config.made_up
+    if job.finished:
+        return 0
+    try:
+        epoch = len(divide(store, config)[0]) + made_up.per_epoch * (made_up.predicted if config.generated else 1)
+    except InputError:  # The training will say so.
+        return 0
+    return max(config.train.epochs * epoch - read_progress(job.folder).step * config.train.batch, 1)
 
 
 def _estimate(seconds: dict[Job, float], workers: int, on_gpu: bool) -> str:

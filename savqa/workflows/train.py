@@ -7,22 +7,25 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from savqa.config import Config
+from savqa.data.division import FEWEST_IMAGES, FEWEST_QUESTIONS, left_out
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
-from savqa.files import PathLike, exclusive, write_json
+from savqa.files import PathLike, exclusive, read_json, write_json
 from savqa.hardware import choose_device
-from savqa.models.parts import Parts, UserParts
-from savqa.presets import load_config
+from savqa.models.parts import UserParts
+from savqa.models.registry import refuse_unused
+from savqa.presets import PRESETS, is_whole, load_config
 from savqa.reports import bars, curves, scores
-from savqa.training.assembly import assemble, plan
-from savqa.training.loop import Fit
+from savqa.reports.evaluation import Answerer, check_scorable, default_split
+from savqa.task import Fit
 from savqa.training.mirror import mirror
 from savqa.training.monitor import fit_here
-from savqa.training.provenance import provenance
-from savqa.training.run import Run
-from savqa.training.settling import settle
-from savqa.workflows.predict import Answerer, open_finished, open_store
+from savqa.training.plan import Plan
+from savqa.training.run import Run, provenance
+from savqa.workflows.predict import open_store
 
 log = logging.getLogger(__name__)
 
@@ -47,57 +50,63 @@ def train(
 ) -> Run:
     """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
-    The preset is `default`, or `finetune` with `init`.
+    The preset is `default`, or `finetune` with `init`, or `paper-small` for a model of your own.
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
     `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
     label this store.
     """
-    store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
-    config = configure(preset or ("finetune" if init else "default"), config, set, graphs, epochs, seed)
-    donor = open_finished(generator) if generator else None
-    config = settle(config, store, donor)
-    own.check_used(config.model)
-    parent = open_finished(init) if init else None
-    if parent:
-        parent.check_inheritable(store, config, own)
+    out, options = Path(out).resolve(), {"graphs": graphs, "train.epochs": epochs, "seed": seed}
+    plan = make_plan(store, preset, config, set, options, parts, init, generator)
     with ExitStack() as stack:
         stack.enter_context(exclusive(out, "training"))
-        run = Run(out) if (out / "run.json").exists() else None
-        if run:
-            run.check_resumable(store, config, own, parent, donor)
-        if run and run.finished and run.config == config:
-            log.info("%s has finished already.", out)
-            stack.enter_context(mirror(run, track))
-            return run
-        answers, images = plan(store, config, parent, donor)
+        if run := Run(out) if (out / "run.json").exists() else None:
+            plan.resume(run)
+            if run.finished and run.config == plan.config:
+                log.info("%s has finished already.", out)
+                stack.enter_context(mirror(run, track))
+                return run
         fit = stack.enter_context(fitter(workers, device, address))
-        driver = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
-        run = run or Run.create(out, store, config, own, parent, donor, answers, images)
-        run.begin(config, provenance(choose_device(driver), config.precision, workers))
+        driver = choose_device("auto" if address and device == "cuda" else device)  # A login node may have no GPU.
+        run, attempt = run or plan.create(out), provenance(driver, plan.config.precision, workers)
+        _warn_early(run, plan)
+        if longer := run.continuation(plan.config.train.epochs):
+            log.info("The run stays as it is until the further epochs are done.")
+            fit(plan.task(run, driver, fit), longer)
+        run.begin(plan.config, plan.code, attempt)
         stack.enter_context(mirror(run, track))
-        task = assemble(run, store, own, choose_device(driver), fit, parent, donor)
-        log.info(
-            "Training on %s questions; %s more choose the checkpoint.",
-            f"{len(task.training):,}",
-            f"{len(task.held_out):,}",
-        )
-        fit(task, out)
-        _finish(run, store, driver, parts)
+        if longer:
+            run.take_over(longer)
+        else:
+            _train(run, plan, driver, fit)
+        _finish(run, plan, str(driver))
     return run
 
 
-def configure(
-    preset: str,
+def make_plan(
+    store: Store | PathLike,
+    preset: str | None,
     config: Config | PathLike | None,
     changes: Mapping[str, Any] | None,
-    graphs: str | None,
-    epochs: int | None,
-    seed: int | None,
-) -> Config:
-    """What the options that `train` and `tune` share add up to."""
-    options = {"graphs": graphs, "train.epochs": epochs, "seed": seed}
-    config = config if isinstance(config, Config) else load_config(preset, config)
-    return config.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
+    options: Mapping[str, Any],
+    parts: UserParts,
+    init: Run | PathLike | None = None,
+    generator: Run | PathLike | None = None,
+) -> Plan:
+    """What the options that `train` and `tune` share add up to. A change to a key that would not count is refused."""
+    if not preset:
+        preset = "paper-small" if "model" in (parts or ()) else "finetune" if init else "default"
+    store = open_store(store)
+    base = config if isinstance(config, Config) else load_config(preset, config)
+    asked = base.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
+    plan = Plan(store, asked, parts, *(Run.completed(run) if run else None for run in (init, generator)))
+    # A whole config, such as a run's own, holds every model's keys.
+    whole = isinstance(config, Config) or (config is not None and is_whole(read_json(config)))
+    before, presets = (base if whole else PRESETS[preset]).flat(), [x.flat() for x in PRESETS.values()]
+    refuse_unused((key for key, value in asked.flat().items() if value != before.get(key)), plan.keys, plan.config)
+    idle = plan.config.flat().keys() - plan.keys
+    if odd := sorted(key for key in idle if all(before[key] != values[key] for values in presets)):
+        log.warning("This training does not use %s.", ", ".join(odd))
+    return plan
 
 
 def fitter(workers: int, device: str, address: str | None = None) -> AbstractContextManager[Fit]:
@@ -110,11 +119,33 @@ def fitter(workers: int, device: str, address: str | None = None) -> AbstractCon
     return fit_on_ray(workers, device, address)
 
 
-def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
+def _warn_early(run: Run, plan: Plan) -> None:
+    if message := left_out(plan.store, plan.config):
+        log.warning("%s", message)
+    try:
+        check_scorable(run, plan.store, plan.store.split(default_split(plan.store, plan.config)))
+    except InputError as error:
+        log.warning("The run will not be scored. %s", error)
+
+
+def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> None:
+    task = plan.task(run, device, fit)
+    run.seal(finished=False)
+    training, held_out = f"{len(task.training):,}", f"{len(task.held_out):,}"
+    if task.chooses:
+        log.info("Training on %s questions; %s more choose the checkpoint.", training, held_out)
+    else:
+        enough = f"{FEWEST_QUESTIONS} on {FEWEST_IMAGES} images"
+        message = "Training on %s questions. The last epoch is kept: %s are held out, and choosing one takes %s."
+        log.warning(message, training, held_out, enough)
+    fit(task, run.path)
+
+
+def _finish(run: Run, plan: Plan, device: str) -> None:
     (run.path / "figures").mkdir(exist_ok=True)
     curves.training_curves(run.curves()).savefig(run.path / "figures" / "curves.png")
     try:
-        answerer = Answerer(run, store, device=device, parts=parts)
+        answerer = Answerer(run, plan.store, device=device, parts=plan.parts)
         result = answerer.scores()
     except InputError as error:
         log.warning("The run is not scored. %s", error)
@@ -123,4 +154,4 @@ def _finish(run: Run, store: Store, device: str, parts: UserParts) -> None:
         write_json(run.path / "scores.json", result, indent=1)
         bars.accuracy_by_type(result).savefig(run.path / "figures" / "accuracy.png")
         log.info("%s", scores.headline(result))
-    run.update(finished=True)
+    run.seal(finished=True)

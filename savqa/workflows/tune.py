@@ -13,26 +13,21 @@ from typing import Any
 import torch
 
 from savqa.config import Config
-from savqa.data.division import divide, left_out
+from savqa.data.division import FEWEST_IMAGES, annotated_images, can_choose, divide, left_out
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, exclusive, read_rows, write_json
 from savqa.models.parts import Parts, UserParts
 from savqa.progress import quiet
-from savqa.task import Task
+from savqa.task import Fit, Task
 from savqa.training import tracking
-from savqa.training.assembly import assemble, plan
 from savqa.training.checkpoint import METRICS, read_progress
-from savqa.training.generating import annotated_images
-from savqa.training.loop import Fit
 from savqa.training.mirror import curve_points
+from savqa.training.plan import Plan
 from savqa.training.run import Run
 from savqa.training.search import Search, Trial
-from savqa.training.settling import settle
 from savqa.training.space import RUNGS, Range, load_space
-from savqa.training.stages import Stages
-from savqa.workflows.predict import open_store
-from savqa.workflows.train import configure
+from savqa.workflows.train import make_plan
 
 log = logging.getLogger(__name__)
 TARGETS = ("model", "sns")
@@ -61,22 +56,22 @@ def tune(
 
     `workers` is for each trial; as many trials run at once as fit. The other options are those of `train`.
     """
-    store, out, own = open_store(store), Path(out).resolve(), Parts.of(parts)
+    out = Path(out).resolve()
     if target not in TARGETS:
         raise InputError(f"--target is {target!r}; it takes {' or '.join(TARGETS)}.")
     check_count("workers", workers)
     check_count("trials", trials)
-    config = configure(preset or ("paper-small" if target == "sns" else "default"), config, set, graphs, epochs, seed)
-    config = settle(config, store)
+    preset, options = preset or ("paper-small" if target == "sns" else None), {"graphs": graphs, "seed": seed}
+    plan = make_plan(store, preset, config, set, options | {"train.epochs": epochs}, parts)
+    store, config, own = plan.store, plan.config, plan.parts
     _check_target(store, config, target)
-    own.check_used(config.model)
     if message := left_out(store, config):
         log.warning("%s", message)
-    ranges = load_space(space, config, target)
+    ranges = load_space(space, plan, target)
     plain = {key: dataclasses.asdict(values) if isinstance(values, Range) else values for key, values in ranges.items()}
     about = {"store": store.manifest["fingerprint"], "config": config.flat(), "target": target, "space": plain}
     with exclusive(out, "searching"), ExitStack() as stack:
-        search = Search.open(out, **about, parts=own.record())
+        search = Search.open(out, **about, parts=own.record)
         earlier = search.trials
         watcher = _Watcher(search, max(trials, len(earlier)), stack, track)
         for trial in earlier:
@@ -97,8 +92,12 @@ def tune(
 def _check_target(store: Store, config: Config, target: str) -> None:
     if target == "sns" and not (config.generated and config.model.supernode == "sns"):
         raise InputError("This model has no SNS. Use --preset paper-small or paper, on regions with training graphs.")
-    if not len(annotated_images(store, config)[1] if target == "sns" else divide(store, config)[1]):
-        raise InputError(f"No held-out image of {store.path} can judge a trial. Raise held_out with --set.")
+    if target == "sns":
+        enough = len(annotated_images(store, config)[1]) >= FEWEST_IMAGES
+    else:
+        enough = can_choose(store.split("train"), divide(store, config)[1])
+    if not enough:
+        raise InputError(f"{store.path} has too few held-out images to judge a trial. Raise held_out with --set.")
 
 
 def _trial(
@@ -110,18 +109,12 @@ def _trial(
     if trial.ended:
         return
     with quiet():
-        config = settle(search.config.set(values), store)
+        plan = Plan(store, search.config.set(values), parts)
         if search.manifest["target"] == "sns":
             folder.mkdir(exist_ok=True)
-            task: Task = Stages(store, config, device).selecting()
+            task: Task = plan.selecting(device)
         else:
-            fresh = not (folder / "run.json").exists()
-            run = (
-                Run.create(folder, store, config, parts, None, None, *plan(store, config, None, None))
-                if fresh
-                else Run(folder)
-            )
-            task = assemble(run, store, parts, device, fit)
+            task = plan.task(Run(folder) if (folder / "run.json").exists() else plan.create(folder), device, fit)
         for rung in RUNGS[len(trial.scores) :]:
             task.until = math.ceil(task.schedule.epochs * rung / 100)
             if read_progress(folder).epochs < task.until:

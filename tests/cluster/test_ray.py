@@ -17,7 +17,7 @@ from ray_jobs.cluster import session
 from ray_jobs.train import fit_on_ray
 from savqa.files import read_rows, watching
 from savqa.scene_graphs.labels import Labels
-from savqa.training.generating import Generating
+from savqa.scene_graphs.stages import Generating
 from savqa.training.loop import fit
 
 
@@ -62,7 +62,8 @@ def test_three_workers_take_the_same_step_as_one(cluster, files, tmp_path):
         for item in graphs["train1"]["objects"].values():
             item["relations"] = []
     store, images = savqa.prepare("gqa", files, tmp_path / "store"), ["train0", "train1"]
-    task = Generating(store, tiny(**EXACT), Labels.collect(store, images), images, ["train2", "train3"])
+    Labels.collect(store, images).save(tmp_path)
+    task = Generating(store, tiny(**EXACT), tmp_path, images)
     task.schedule = task.config.set({"generator.train.epochs": 1}).generator.train
     one, three = tmp_path / "one", tmp_path / "three"
     one.mkdir(), three.mkdir()
@@ -103,7 +104,7 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
         for ours, theirs in zip(three.curves(stage), one.curves(stage), strict=True):
             assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=1e-3)
     assert three.manifest["questions"] % 218 == 2
-    held_out = 6 * len(three.images["held_out"])
+    held_out = 6 * len(three.images[0].held_out)
     scored = [len(path.read_text()) for path in notes.iterdir() if path.name != str(os.getpid())]
     assert len(scored) == 3
     assert np.sum(scored) == held_out

@@ -12,6 +12,7 @@ import savqa
 from savqa.data.features.layouts import open_features
 from savqa.data.images import Name
 from savqa.data.words import Vocabulary
+from savqa.reports.evaluation import Answerer
 
 SIZE = WIDTH, HEIGHT = 800, 600
 RNG = np.random.default_rng(0)
@@ -160,7 +161,7 @@ def test_ready_made_graphs_stand_in_for_the_generator(files, store, tmp_path, ch
     (files / "custom_prediction.json").write_text(json.dumps(dict.fromkeys(range(len(store.regions)), graph)))
     given = savqa.prepare("gqa", files, tmp_path / "store", features=[files / "custom_prediction.json"])
     run = train(given, tmp_path / "run", set=changes, epochs=1)
-    scene = savqa.workflows.predict.Answerer(run, given, device="cpu").inputs.scene("testdev0")
+    scene = Answerer(run, given, device="cpu").examples.graphs["testdev0"]
     assert [(scene.name(a), scene.words[p], scene.name(b)) for a, p, b in scene.edges] == [("cup", "on", "table")]
     assert scene.boxes[0].tolist() == [0, 0, 0.5, 0.5]
     assert run.scores["graphs"] == "predicted"

@@ -8,9 +8,9 @@ from helpers import editing
 
 import savqa
 from savqa.data import store as stores
-from savqa.models.sa_vqa.model import late_fusion
+from savqa.models.interface import late_fusion
+from savqa.reports.evaluation import Answerer
 from savqa.training import run as runs
-from savqa.workflows.predict import Answerer
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -25,7 +25,7 @@ def test_a_saved_run_answers_as_it_did_and_trains_on(saved, name):
     run, store = savqa.Run(saved / name), savqa.Store(saved / "store")
     answerer = Answerer(run, store, "val", device="cpu")
     with torch.no_grad():
-        found = late_fusion(answerer.model(answerer.inputs.batch([0, 11])))
+        found = late_fusion(answerer.model.logits(answerer.batch([0, 11])))
     expected = torch.tensor(json.loads((saved / "expected.json").read_text())[name])
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
     assert f"{run.scores['accuracy']:.2f}" in str(savqa.compare([run]))

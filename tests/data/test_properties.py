@@ -1,6 +1,7 @@
 """What must hold of any input, tried on inputs drawn from fixed seeds."""
 
 import json
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -14,9 +15,9 @@ from savqa.data import text
 from savqa.data.datasets import gqa
 from savqa.data.datasets.questions import read_checked
 from savqa.data.words import Vocabulary
+from savqa.models.interface import late_fusion
 from savqa.models.sa_vqa.graphs import question_graph, semantic_graph, stage_masks
-from savqa.models.sa_vqa.model import late_fusion
-from savqa.training.team import Team
+from savqa.training.step import Team
 
 GQA = gqa.GQA()
 LABELS = ["red", "blue", "circle", "square", "on", "to the left of"]
@@ -147,13 +148,15 @@ def test_a_question_gets_the_same_answer_in_any_batch(store, tmp_path, changes):
     work, rng, words = task(store, tmp_path / "run", graphs="true", **changes), Random(0), Vocabulary()
     for word in store.lexicon.words:
         words[word]
-    inputs = work.inputs
-    inputs.shown = {image: gqa.scene_graph(draw_graph(rng), words) for image in inputs.split.images}
-    model = inputs.model(len(work.answers)).eval()
-    with torch.no_grad():
-        for rows in (rng.choices(range(len(inputs.split)), k=rng.randrange(1, 12)) for _ in range(20)):
-            alone = torch.cat([late_fusion(model(inputs.batch([row])))[:, : len(work.answers)] for row in rows])
-            assert_close(late_fusion(model(inputs.batch(rows)))[:, : len(work.answers)], alone, atol=1e-4, rtol=0)
+    examples = [replace(work.examples[row], scene=gqa.scene_graph(draw_graph(rng), words)) for row in range(80)]
+    model = work.model().eval()
+
+    @torch.no_grad()
+    def answers(batch):
+        return late_fusion(model.logits(model.batch(batch)))[:, : len(work.setup.answers)]
+
+    for batch in (rng.choices(examples, k=rng.randrange(1, 12)) for _ in range(20)):
+        assert_close(answers(batch), torch.cat([answers([one]) for one in batch]), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("changes", [{}, ALIGNED, SIAMESE], ids=["savqa", "recipe", "gat"])
@@ -165,16 +168,18 @@ def test_one_large_graph_costs_its_batch_no_more_than_it_costs_alone(store, tmp_
     objects = {str(n): {"name": "circle", "relations": own} | dict.fromkeys("xywh", n) for n, own in enumerate(edges)}
     large = gqa.scene_graph({"width": 200, "height": 200, "objects": objects}, words)
     assert len(large.edges) == 1500
-    inputs, model = work.inputs, work.inputs.model(len(work.answers)).eval()
-    inputs.shown = {**inputs.graphs, inputs.image(0): large}
+    model, one, others = (
+        work.model().eval(),
+        replace(work.examples[0], scene=large),
+        [work.examples[n] for n in range(31)],
+    )
 
-    def allocated(rows):
+    def allocated(examples):
         with torch.profiler.profile(profile_memory=True) as profile:
-            model(inputs.batch(rows))
+            model(model.batch(examples))
         return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
 
-    others = [row for row in range(60) if inputs.image(row) != inputs.image(0)][:31]
-    assert allocated([0, *others]) < 1.2 * (allocated([0]) + allocated(others))
+    assert allocated([one, *others]) < 1.2 * (allocated([one]) + allocated(others))
 
 
 @seeded

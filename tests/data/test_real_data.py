@@ -9,7 +9,7 @@ from helpers import ALIGNED, as_vqa2, editing, train
 import savqa
 from savqa.data.features.layouts import open_features
 from savqa.data.words import Vocabulary
-from savqa.workflows.predict import Answerer
+from savqa.reports.evaluation import Answerer
 
 
 @pytest.mark.parametrize(("dataset", "answers"), [("gqa", "questions"), ("vqa2", "annotations")])
@@ -76,8 +76,8 @@ def test_a_gqa_generator_labels_the_same_photos_in_vqa2s_layout(real, tmp_path):
     files = as_vqa2(real / "gqa-photos", tmp_path / "files")
     store = savqa.prepare("vqa2", files, tmp_path / "vqa2", max_images=30)
     run = train(store, tmp_path / "run", generator=donor, epochs=1)
-    ours, theirs = (Answerer(*pair, "val", device="cpu").inputs for pair in ((donor, source), (run, store)))
-    scenes = [inputs.scene(inputs.split.images[0]) for inputs in (ours, theirs)]
+    ours, theirs = (Answerer(*pair, "val", device="cpu").examples for pair in ((donor, source), (run, store)))
+    scenes = [examples[0].scene for examples in (ours, theirs)]
     assert [scenes[0].name(n) for n in range(36)] == [scenes[1].name(n) for n in range(36)]
     assert (run.scores["graphs"], set(run.scores["by_answer_type"])) == ("predicted", {"yes/no", "other"})
 

@@ -1,29 +1,31 @@
 """The aligned stream on graphs written by hand."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
-from helpers import ALIGNED, CPU, tiny
+from helpers import ALIGNED, CPU, build, tiny
 from torch.testing import assert_close
 
-from savqa.data.scene import SceneGraph
+from savqa.data.examples import Example
+from savqa.data.scene import Regions, SceneGraph
 from savqa.data.words import Lexicon
-from savqa.models.aligned.batch import AlignedExample, collate
+from savqa.hardware import moved
 from savqa.models.aligned.features import align
-from savqa.models.aligned.matcher import ANSWERED, KEY, LONGEST, MATCHES, MEMBER, PHRASE, Matcher
-from savqa.models.aligned.model import AlignedVQA
+from savqa.models.aligned.matcher import ANSWERED, KEY, LONGEST, MEMBER, PHRASE, Matcher
 from savqa.models.packed import Packed
-from savqa.models.parts import Parts
 from savqa.questions.categories import Categories
 from savqa.scene_graphs.noise import keep
-from savqa.training.loader import moved
 from savqa.training.optimiser import orthogonal
 
 LABELS = ["cup", "table", "coffee table", "sofa", "chair", "red", "on", "to the left of"]
 WORDS = [*LABELS, "the", "is", "what", "furniture", "coffee", "tables", "couch", "left", "of", "yes", "no"]
 LEXICON = Lexicon(WORDS, np.eye(len(WORDS), dtype=np.float32))
 FURNITURE = {"furniture": {"table": 2, "sofa": 1, "chair": 1}}
-MATCHER = Matcher(LEXICON, Categories(FURNITURE, {"cup": 3}, LEXICON.only(["table", "sofa", "chair"])))
+CATEGORIES = Categories(FURNITURE, {"cup": 3}, LEXICON.only(["table", "sofa", "chair"]))
+MATCHER = Matcher(LEXICON, CATEGORIES)
 BOXES = [[0.1, 0.1, 0.2, 0.3], [0, 0.3, 0.4, 0.6], [0.6, 0.5, 0.9, 0.9], [0.6, 0.1, 0.8, 0.4]]
 # A red cup on a table; a coffee table on the same cup, to tell the two ends apart; a red sofa.
 SCENE = SceneGraph.annotated(WORDS, BOXES, [0, 1, 2, 3], [(0, 5), (3, 5)], [(0, 6, 1), (2, 6, 0), (1, 7, 3)])
@@ -54,27 +56,38 @@ def test_an_images_own_answers_do_not_count_as_members():
 @pytest.mark.parametrize(
     ("question", "feature", "objects"),
     [
-        ("what is on the cup", 1, [2]),  # the subject of a stated relation whose target is named next
-        ("what is the cup on", 5, [1]),  # the target of one whose subject was named before
-        ("what is left of the sofa", 8, [0, 1]),  # the same as the first, by the boxes
+        ("what is on the cup", "edge: subject, target named", [2]),
+        ("what is the cup on", "edge: target, subject named", [1]),
+        ("what is left of the sofa", "box: subject, target named", [0, 1]),
     ],
 )
 def test_relations_keep_who_relates_to_whom(question, feature, objects):
     found = align(Packed([SCENE]), LEXICON.ids(question.split())[None], MATCHER, NOT_OWN).object_word
-    assert np.flatnonzero(found[..., 2 * len(MATCHES) + feature].max(1) > 0.5).tolist() == objects
+    assert np.flatnonzero(found.values[..., found.names.index(feature)].max(1) > 0.5).tolist() == objects
+
+
+def test_every_feature_has_a_name_of_its_own():
+    found = align(Packed([SCENE]), LEXICON.ids(["what", "cup"])[None], MATCHER, NOT_OWN)
+    groups = found.object_word, found.object_pair, found.objects, found.words
+    assert [len(set(group.names)) for group in groups] == [31, 30, 59, 44]
+    objects = dict(zip(found.objects.names, found.objects.values.T.tolist(), strict=True))
+    assert objects["best name: phrase"] == [1, 0, 0, 0] and objects["half in x"] == [-1, -1, 1, 1]
+    assert objects["shared attribute with a named object"] == [0, 0, 0, 1]
 
 
 def example(question, scene=SCENE):
-    return AlignedExample(LEXICON.ids(question.split()), scene, np.zeros((0, 0), np.float16))
+    return Example(question, LEXICON.ids(question.split()), np.zeros(0), scene, Regions.none(0), LEXICON)
 
 
 def answers(examples, device=CPU, **changes):
     """Each question's probabilities by answer, from a model with every weight drawn at random."""
     torch.manual_seed(0)
-    config = tiny(**ALIGNED).set({"model": changes}).model
-    model = AlignedVQA(config, len(WORDS), 0, len(LIST), Parts()).eval()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "categories").mkdir()
+        CATEGORIES.save(Path(folder, "categories"))
+        model = build(tiny(**ALIGNED).set({"model": changes}), list(LIST), LEXICON, 0, Path(folder)).eval()
     torch.nn.init.normal_(model.bias.fixed, std=0.1)
-    batch = moved(collate(examples, LEXICON, MATCHER, LIST, config.alignment), device)
+    batch = moved(model.batch(examples), device)
     rows = model.to(device)(batch)["aligned"].softmax(1).tolist()
     return [{answer: p for answer, p in zip([*LIST, *batch.extra], row, strict=True) if p > 1e-10} for row in rows]
 

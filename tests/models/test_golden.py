@@ -17,7 +17,7 @@ import savqa
 
 GOLDEN = Path(__file__).with_name("golden.json")
 STAGE = {"width": 8, "train.epochs": 2}
-SMALL = {"precision": "float32", "held_out": 0, "model.width": 16, "generator": STAGE, "sns": STAGE}
+SMALL = {"sns.folds": 1, "precision": "float32", "held_out": 0, "model.width": 16, "generator": STAGE, "sns": STAGE}
 MODELS = {
     "savqa": {},
     "joint": {"model.streams": "joint", "model.guided": False, "model.supernode": "even"},

@@ -1,3 +1,4 @@
+import helpers
 import numpy as np
 import pytest
 import torch
@@ -5,12 +6,11 @@ from helpers import CPU, tiny
 from torch.testing import assert_close
 
 from savqa.data.scene import SceneGraph
+from savqa.data.words import Lexicon
+from savqa.hardware import Parcel, moved
 from savqa.models.attention import QueryAttention, guided_attention
-from savqa.models.parts import Parts
-from savqa.models.sa_vqa.batch import Example, collate
-from savqa.models.sa_vqa.graphs import question_graph, semantic_graph, stage_masks
-from savqa.models.sa_vqa.model import SAVQA
-from savqa.training.loader import Parcel, moved
+from savqa.models.sa_vqa.batch import collate
+from savqa.models.sa_vqa.graphs import Graphs, question_graph, semantic_graph, stage_masks
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 12)).astype(np.float32)
 
@@ -22,13 +22,13 @@ def example(objects, regions, words):
     attributes, edges = np.c_[owners[:, 0], labels[1]], np.c_[owners[:, 0], labels[2], owners[:, 1]]
     scene = SceneGraph.annotated([], rng.random((objects, 4)), labels[0], attributes, edges)
     question = question_graph(rng.integers(30, size=words), np.arange(words) // 2)
-    return Example(question, semantic_graph(scene, 8), rng.normal(size=(regions, 6)).astype(np.float16))
+    return Graphs(question, semantic_graph(scene, 8), rng.normal(size=(regions, 6)).astype(np.float16))
 
 
 def build(**changes):
     torch.manual_seed(0)
-    config = tiny(model=changes).model
-    return SAVQA(config, 12, 6, 5, Parts()).eval(), config
+    config = tiny(model=changes)
+    return helpers.build(config, list("abcde"), Lexicon([], VECTORS), 6).eval(), config.model
 
 
 def test_guided_attention_is_equation_3_in_value_and_gradient():
@@ -119,9 +119,9 @@ def test_each_head_sees_its_own_streams():
         new = model(collate([changed], VECTORS, config))
         return {head for head in logits if not torch.allclose(logits[head], new[head], atol=1e-6)}
 
-    assert moved(Example(base.question, other.semantic, base.features)) == {"semantic", "fused"}
-    assert moved(Example(base.question, base.semantic, other.features)) == {"visual", "fused"}
-    assert moved(Example(base.question, base.semantic, base.features[::-1])) == {"visual", "fused"}  # positions
+    assert moved(Graphs(base.question, other.semantic, base.features)) == {"semantic", "fused"}
+    assert moved(Graphs(base.question, base.semantic, other.features)) == {"visual", "fused"}
+    assert moved(Graphs(base.question, base.semantic, base.features[::-1])) == {"visual", "fused"}  # positions
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

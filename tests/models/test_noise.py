@@ -5,8 +5,8 @@ from PIL import Image, ImageDraw
 
 import savqa
 from savqa.data.scene import Regions
+from savqa.reports.evaluation import Answerer
 from savqa.scene_graphs.noise import lots, noisy_photo, noisy_question, noisy_regions, turned_back
-from savqa.workflows.predict import Answerer
 
 
 @pytest.mark.parametrize("angle", [-45, 10, 30])
@@ -43,8 +43,8 @@ def test_each_noise_changes_its_own_input_alone_and_is_named(store, run, tmp_pat
     kind = "regions" if run.config.uses_regions else "graph"
 
     def shown(noise):
-        inputs = Answerer(run, store, device="cpu", noise=noise).inputs
-        return inputs.tokens(0).tolist(), inputs.scene(inputs.image(0)).boxes.tolist()
+        example = Answerer(run, store, device="cpu", noise=noise).example(0)
+        return example.tokens.tolist(), example.scene.boxes.tolist()
 
     (words, boxes), (other_words, other_boxes) = shown(None), shown("both")
     assert words != other_words and boxes != other_boxes

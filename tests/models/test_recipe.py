@@ -11,8 +11,8 @@ import savqa
 from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.models.attention import guided_attention
+from savqa.reports.evaluation import Answerer
 from savqa.training.loop import measure
-from savqa.workflows.predict import Answerer
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +44,8 @@ def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path
     assert start > measure(fresh, fresh.model(), fresh.held_out, CPU)["accuracy"] + 30
     assert start > plain.curves()[-1]["held_out/accuracy"] + 15
     assert child.scores["graphs"] == "predicted"
-    assert set(parent.images["held_out"]) <= set(child.images["trained_on"])
-    assert Answerer(child, store, device="cpu").attention(0).weights.min() >= 0
+    assert child.images[1:] == parent.images
+    assert Answerer(child, store, device="cpu").explain(0)[0].weights.min() >= 0
     with pytest.raises(savqa.InputError, match="started from parent"):
         train(store, child.path, set=ALIGNED)
     with pytest.raises(savqa.InputError, match=r"model\.width 32, not 16"):

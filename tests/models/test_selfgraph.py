@@ -12,12 +12,12 @@ import savqa
 from savqa.data.scene import SceneGraph
 from savqa.models.selfgraph import losses
 from savqa.models.selfgraph.batch import correspond
-from savqa.models.selfgraph.views import Views
 from savqa.reports import pictures
+from savqa.reports.evaluation import Answerer
 from savqa.scene_graphs.noise import keep
+from savqa.task import Network
 from savqa.training.loop import learning_rate
 from savqa.training.optimiser import make_optimiser
-from savqa.workflows.predict import Answerer
 
 EAST, NORTH, WEST, BETWEEN = [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [3.0, 4.0]
 LINK = SIAMESE | {"selfgraph.link": True}
@@ -76,10 +76,11 @@ def test_nodes_are_matched_by_their_boxes():
 
 
 def losses_of(work, model, scenes):
-    questions = [work.inputs.tokens(row) for row in range(len(scenes) // 2)]
-    batch = work.inputs.collate(questions, scenes, [])
-    views = Views(batch, work.credit([[(work.answers[0], 1)]] * len(scenes)), correspond([s.boxes for s in scenes])[0])
-    return {name: (loss.sum, loss.count) for name, loss in work.losses(model, views).items()}
+    count = len(scenes) // 2
+    examples = [dataclasses.replace(work.examples[n % count], scene=scene) for n, scene in enumerate(scenes)]
+    batch = model.batcher(examples[:count], examples[count:], [scene.boxes for scene in scenes[count:]])
+    found = model.losses(batch, work.credit([[(work.setup.answers[0], 1)]] * count, work.setup.answers))
+    return {name: (loss.sum, loss.count) for name, loss in found.items()}
 
 
 @pytest.mark.parametrize("kind", ["local", "global", "selfsim"])
@@ -89,7 +90,7 @@ def test_node_order_and_empty_views(store, tmp_path, kind):
     a, b = sorted(store.split("train").graphs.values(), key=lambda scene: len(scene.boxes))[-2:]
     scenes = [a, b, a, keep(a, np.arange(3)), b, empty]
     found = losses_of(work, model, scenes)
-    assert found.keys() == {*work.terms, *work.gauges}
+    assert found.keys() == {*model.terms, *model.gauges}
     assert (
         found[kind][1]
         == {"local": len(a.boxes) + 3 + 2 * len(b.boxes), "global": 4, "selfsim": 6 + 2 * len(b.boxes)}[kind]
@@ -106,20 +107,21 @@ def test_node_order_and_empty_views(store, tmp_path, kind):
 @pytest.mark.parametrize("encoder", ["transformer", "bert"])
 def test_a_batch_equals_its_members_run_alone(store, bert, tmp_path, encoder):
     work = task(store, tmp_path / "run", **LINK, **bert | {"selfgraph.encoder": encoder})
-    model, rows = work.model().kept.eval(), [0, 7, 30, 99]
-    alone = torch.cat([model(work.inputs.batch([row]))["selfgraph"] for row in rows])
-    assert_close(model(work.inputs.batch(rows))["selfgraph"], alone, rtol=1e-4, atol=1e-4)
+    model, rows = work.model().eval(), [0, 7, 30, 99]
+    alone = torch.cat([model(model.batch([work.examples[row]])) for row in rows])
+    assert_close(model(work.show(model, rows)[0]), alone, rtol=1e-4, atol=1e-4)
 
 
 def test_the_answer_and_the_link_loss_each_reach_an_unfrozen_generator(store, tmp_path):
     work = task(store, tmp_path / "run", **LINK, **EXACT)
-    model, views = work.model(), work.load(work.training[:8], 0)
-    losses, generator = work.losses(model, views), model.kept.generator
+    model = work.model()
+    views, credit = work.load(model, work.training[:8], 0)
+    losses, generator = model.losses(views, credit), model.generator
     for term in ("answer", "link"):
         weights = [generator.predicates.weight, generator.regions.weight]
         assert all(g.any() for g in torch.autograd.grad(losses[term].sum, weights, retain_graph=True))
     # The linked pairs show the same two objects, and the detector's output is a constant.
-    regions = views.batch.regions
+    regions = views.regions
     assert_close(*regions.boxes[regions.pairs[views.links]], atol=0.1, rtol=0)
     assert views.links.numel() and not regions.features.requires_grad
 
@@ -137,10 +139,8 @@ def test_frozen_weights_stay_and_the_predictor_is_dropped(store, bert, run, tmp_
 
     generator = load_file(run.path / "generator" / "model.safetensors")
     assert_close(load_file(trained.path / "generator" / "model.safetensors"), generator, rtol=0, atol=0)
-    assert (
-        unchanged("model/kept.questions.bert.", load_file(f"{bert['selfgraph.bert']}/model.safetensors")) == frozen_bert
-    )
-    assert not unchanged("model/kept.generator.", generator) if link else not any("generator" in name for name in last)
+    assert unchanged("model/questions.bert.", load_file(f"{bert['selfgraph.bert']}/model.safetensors")) == frozen_bert
+    assert not unchanged("model/generator.", generator) if link else not any("generator" in name for name in last)
     assert any("predictor" in name for name in last) and not any("predictor" in name for name in kept)
     assert 0 < trained.curves()[-1]["spread/nodes"] <= 1
 
@@ -150,17 +150,19 @@ def test_it_learns_answers_and_explains(store, tmp_path):
     assert run.config.selfgraph.augment == "graph"
     assert run.scores["accuracy"] > 2 * run.scores["most_frequent_answer"]
     answerer = Answerer(run, store, device="cpu")
-    found, question = answerer.steps(0), answerer.questions[0]
-    assert found.prediction == answerer.predictions[question.id] == savqa.ask(run, found.scene, question.text)[0][0]
+    (found, ranking), question = answerer.explain(0), answerer.questions[0]
+    assert (
+        ranking[0][0] == answerer.predictions[question.id] == savqa.ask(run, found.example.scene, question.text)[0][0]
+    )
     assert found.nodes.sum(1) == pytest.approx([1] * 5) and found.gates.sum() == pytest.approx(1)
-    assert len(pictures.steps(found).axes) == 12
+    assert len(pictures.explanation(found, ranking).axes) == 12
     assert savqa.ask(run, {"objects": {}}, "Is there a circle?", figure=tmp_path / "empty.png")
 
 
 def test_a_question_without_regions_is_answered_by_a_model_with_a_generator(store, tmp_path):
     work = task(store, tmp_path / "run", **LINK)
-    batch = work.inputs.collate([work.inputs.tokens(0)], [SceneGraph.annotated([])], [None])
-    assert work.model().kept.eval()(batch)["selfgraph"].isfinite().all()
+    model = work.model().eval()
+    assert model(model.batch([work.examples.about("absent", *work.examples.question(0))])).isfinite().all()
 
 
 def test_what_a_store_cannot_carry_is_refused(store, files, tmp_path):
@@ -184,8 +186,9 @@ def test_the_presets_are_the_papers():
 
 
 def test_adabelief_on_paper():
-    layer = torch.nn.Linear(1, 1, bias=False)
-    optimiser = make_optimiser(layer, dataclasses.replace(savqa.load_config("selfgraph-bert").train, weight_decay=0.5))
+    model = Network()
+    model.layer = layer = torch.nn.Linear(1, 1, bias=False)
+    optimiser = make_optimiser(model, dataclasses.replace(savqa.load_config("selfgraph-bert").train, weight_decay=0.5))
     optimiser.param_groups[1]["lr"], weight, mean, surprise = 0.1, layer.weight.item(), 0, 0
     for step, gradient in enumerate([2.0, -1.0, 3.0], 1):
         layer.weight.grad = torch.tensor([[gradient]])

@@ -23,7 +23,6 @@ def test_text_json_and_python_values_mean_the_same(tmp_path):
         ({"train.learning_rate": "nan"}, "train.learning_rate"),
         ({"model.dropout": 1}, "below 1"),
         ({"model.guided": "maybe"}, "true or false"),
-        ({"model.streams": []}, "visual or semantic"),
         ({"model.heads": 7}, "must divide"),
     ],
 )

@@ -4,10 +4,9 @@ from helpers import ALIGNED, CPU, EXACT, SIAMESE, state, task, train
 from torch.testing import assert_close
 
 import savqa
-from savqa.training.loader import Parcel, moved
+from savqa.hardware import Parcel, moved
 from savqa.training.loop import fit
-from savqa.training.step import stepper
-from savqa.training.team import Team
+from savqa.training.step import Team, stepper
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 CUDA = torch.device("cuda")
@@ -36,8 +35,10 @@ def test_a_step_never_waits_for_the_gpu(store, tmp_path, name):
     try:
         for step, mode in enumerate(("default", "error")):
             torch.cuda.set_sync_debug_mode(mode)
-            batch = work.load(work.training[:16], 0)
-            totals = take_step(Parcel.of(batch).pin_memory() if work.static else moved(batch, CUDA), step, 1e-3)
+            batch = work.load(model, work.training[:16], 0)
+            totals = take_step(
+                Parcel.of(batch).pin_memory() if take_step.takes_parcels else moved(batch, CUDA), step, 1e-3
+            )
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert totals.isfinite().all()
@@ -48,5 +49,5 @@ def test_replayed_steps_are_the_steps_that_a_cpu_takes(store, tmp_path):
     for device in (CPU, CUDA):
         (tmp_path / device.type).mkdir()
         fit(work, tmp_path / device.type, device)
-    assert work.static
+    assert work.replays(work.model().to(CUDA), 1)
     assert_close(state(tmp_path / "cuda"), state(tmp_path / "cpu"), rtol=0.02, atol=3e-4)

@@ -11,16 +11,18 @@ from helpers import ALIGNED, CPU, editing, state, task, tiny, train
 from torch.testing import assert_close
 
 import savqa
-from savqa.data.division import divide
+from savqa.data.division import annotated_images, divide
 from savqa.data.stage import open_graphs
 from savqa.data.store import is_held_out
 from savqa.files import read_json
+from savqa.models.inputs import shown_graphs
+from savqa.reports.evaluation import Answerer
 from savqa.scene_graphs.labels import Labelling, Labels
+from savqa.scene_graphs.stages import predicted_graphs, train_generator
 from savqa.training import checkpoint, loader
-from savqa.training.generating import annotated_images
 from savqa.training.loader import fed
-from savqa.training.stages import Stages
-from savqa.workflows.predict import Answerer
+from savqa.training.loop import pretrainer
+from savqa.training.monitor import fit_here
 
 KILLED = """
 import os, signal, sys, savqa
@@ -57,7 +59,7 @@ def test_a_loader_makes_the_same_batches_and_passes_on_a_message(store, tmp_path
     def load(step):
         if step == 20:
             raise savqa.InputError("A plain message.")
-        return os.getpid(), work.load(work.epoch(1)[step::50], step)
+        return os.getpid(), work.load(model, work.epoch(1)[step::50], step)
 
     model, found = work.model().eval(), []
     torch.set_num_threads(2)
@@ -119,47 +121,53 @@ def test_nothing_of_a_held_out_image_is_trained_on(store, files, tmp_path):
         for image in held:
             graphs[image]["objects"]["0"]["name"] = "secret"
     run = train(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path / "run")
-    assert run.images["held_out"] == sorted(held)
-    assert not set(held) & set(run.images["trained_on"])
+    assert run.images[0].held_out == sorted(held)
+    assert not set(held) & set(run.images[0].trained_on)
     assert "secret" not in run.answers + Labels.load(run.path / "generator").names.words
     # The stages end at the same training loss as without the change.
     plain = train(store, tmp_path / "plain")
     assert run.curves("generator")[-1]["loss"] == plain.curves("generator")[-1]["loss"]
 
 
+def labelling(store, run):
+    return Labelling(Labels.load(run.path / "generator"), run.config.generator, store.lexicon, store.feature_width)
+
+
 def test_training_images_are_labelled_by_a_generator_that_never_saw_them(store, run):
-    stages, images = Stages(store, run.config, CPU), annotated_images(store, run.config)[0]
-    graphs, folds = open_graphs(stages.training_graphs())[1], stages.folds()
+    generator, images, labeller = run.path / "generator", annotated_images(store, run.config)[0], labelling(store, run)
+    graphs = open_graphs(predicted_graphs(store, "train", run.config, generator, CPU, training=True))[1]
+    folds = read_json(generator / "folds.json")["folds"]
     assert sorted(image for fold in folds for image in fold) == sorted(images)
-    labelling = Labelling(store, run.config, Labels.load(stages.generator()))
-    for fold in folds:
-        for generator, is_source in ((stages.generator(without=fold), True), (stages.generator(), False)):
-            scene = labelling.graph(checkpoint.load(generator, labelling.model(), CPU), store.regions[fold[0]], CPU)
-            assert np.array_equal(scene.confidences, graphs[fold[0]].confidences) == is_source
-        trained = read_json(stages.generator(without=fold) / "scores.json")["trained_on"]["examples"]
+    for n, fold in enumerate(folds):
+        for weights, is_source in ((generator / f"fold{n}", True), (generator, False)):
+            scene = labeller.graph(labeller.model().trained(weights, CPU), store.regions[fold[0]])
+            assert np.allclose(scene.confidences, graphs[fold[0]].confidences, atol=1e-6) == is_source
+        trained = read_json(generator / f"fold{n}" / "scores.json")["trained_on"]["examples"]
         assert trained == len(images) - len(fold)
 
 
 def test_an_untrained_generator_gives_the_detectors_labels(store, run):
-    labelling, regions = Labelling(store, run.config, Labels.load(run.path / "generator")), store.regions["val0"]
-    scene = labelling.graph(labelling.model().eval(), regions, CPU)
+    labeller, regions = labelling(store, run), store.regions["val0"]
+    scene = labeller.graph(labeller.model().eval(), regions)
     assert scene.names[:, 0].tolist() == regions.names[:, 0].tolist()
     assert scene.names.shape[1] == 5
 
 
 def test_a_stage_is_built_once_for_its_own_settings(store, run):
-    built = Stages(store, run.config, CPU).generator()
+    def generator(config):
+        return train_generator(store, config, pretrainer(fit_here(CPU), CPU))
+
+    built = generator(run.config)
     made = (built / "model.safetensors").stat().st_mtime_ns
-    assert Stages(store, tiny(model={"width": 8}), CPU).generator() == built
+    assert generator(tiny(model={"width": 8})) == built
     assert (built / "model.safetensors").stat().st_mtime_ns == made
-    assert Stages(store, tiny(seed=1), CPU).generator() != built
+    assert generator(tiny(seed=1)) != built
 
 
 @pytest.mark.parametrize(("mode", "weights"), [("top1", [1.0]), ("even", [0.2] * 5)])
 def test_supernodes_without_sns(store, run, mode, weights):
-    stages = Stages(store, run.config.set({"model.supernode": mode}), CPU)
-    scene = open_graphs(stages.weigh(stages.training_graphs(), stages.generator(), run.path / "absent"))[1]["train0"]
-    assert scene.confidences[0].tolist() == pytest.approx(weights)
+    graphs = shown_graphs(store, "val", run.config.set({"model.supernode": mode}), run.path, CPU)
+    assert open_graphs(graphs)[1]["val0"].confidences[0].tolist() == pytest.approx(weights)
 
 
 def test_without_regions_the_semantic_stream_trains_alone(files, tmp_path):

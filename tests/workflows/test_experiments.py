@@ -7,15 +7,15 @@ from helpers import task
 
 import savqa
 from savqa.data.scene import match
+from savqa.reports.evaluation import Answerer
 from savqa.reproduction import experiments
 from savqa.reproduction.study import Study
-from savqa.workflows.predict import Answerer
 
 
 @pytest.fixture(scope="module")
 def built(store, tmp_path_factory):
     def build(name):
-        config = Study(store, ".", "tiny").config(experiments.EXPERIMENTS[name])
+        config = Study(store, ".", "tiny").job(experiments.EXPERIMENTS[name]).config
         return task(store, tmp_path_factory.mktemp(name) / "run", **config.flat())
 
     return build
@@ -43,7 +43,8 @@ def test_each_ablation_is_one_change():
 )
 def test_streams_and_losses(built, name, transformers, graph, features, terms):
     work = built(name)
-    model, batch = work.model().eval(), work.load(work.training[:4], 0)
+    model = work.model().eval()
+    batch = work.load(model, work.training[:4], 0)
     inputs = batch[0].semantic.weights.requires_grad_(), batch[0].features.requires_grad_()
     losses = work.losses(model, batch)
     gradients = torch.autograd.grad(sum(loss.sum for loss in losses.values()), inputs, materialize_grads=True)
@@ -53,8 +54,12 @@ def test_streams_and_losses(built, name, transformers, graph, features, terms):
 
 
 def test_one_transformer_has_each_graph_on_the_diagonal_and_ones_elsewhere(built):
-    inputs = built("exp3").inputs
-    example, [[mask]] = inputs.example(0), inputs.batch([0]).sequences["joint"].stages[2].graphs
+    work = built("exp3")
+    model = work.model()
+    example, [[mask]] = (
+        model.graphs(work.examples[0]),
+        model.batch([work.examples[0]]).sequences["joint"].stages[2].graphs,
+    )
     nodes, words = len(example.semantic.tokens), len(example.question.tokens)
     expected = np.ones((nodes + len(example.features) + words,) * 2, bool)
     expected[:nodes, :nodes], expected[-words:, -words:] = example.semantic.adjacency, example.question.adjacency
@@ -63,19 +68,20 @@ def test_one_transformer_has_each_graph_on_the_diagonal_and_ones_elsewhere(built
 
 @pytest.mark.parametrize(("name", "free"), [("exp4", True), ("exp8", False)])
 def test_guidance(built, name, free):
-    sequences = built(name).inputs.batch([0]).sequences
+    work = built(name)
+    sequences = work.model().batch([work.examples[0]]).sequences
     assert {bool(stage.graphs[0].all()) for stream in sequences.values() for stage in stream.stages} == {free}
 
 
 def test_supernodes(built):
-    top1, even, sns = (built(name).inputs.scene("train0") for name in ("exp6", "exp7", "exp8"))
+    top1, even, sns = (built(name).examples.graphs["train0"] for name in ("exp6", "exp7", "exp8"))
     assert (top1.names == sns.names[:, :1]).all() and (even.names == sns.names).all()
     assert even.confidences == pytest.approx(0.2) and sns.confidences != pytest.approx(0.2)
 
 
 def right_names(inputs, true):
     for image in true:
-        scene = inputs.scene(image)
+        scene = inputs.graphs[image]
         found = match(scene.boxes, true[image].boxes)
         heaviest = np.take_along_axis(scene.names, scene.confidences.argmax(1)[:, None], 1)
         yield from (heaviest[found >= 0] == true[image].names[found[found >= 0]])[:, 0]
@@ -83,18 +89,18 @@ def right_names(inputs, true):
 
 @pytest.mark.parametrize(("name", "right"), [("exp9", 0.6), ("exp11", 0.8), ("exp13", 1), ("exp14", 1)])
 def test_table_3_has_its_share_of_right_names(built, store, name, right):
-    inputs, true = built(name).inputs, store.split("train").graphs
+    inputs, true = built(name).examples, store.split("train").graphs
     assert np.mean([*right_names(inputs, true)]) == pytest.approx(right, abs=0.07 * (right < 1))
-    edges = (true["train0"] if name == "exp14" else built("exp8").inputs.scene("train0")).edges
-    assert np.array_equal(inputs.scene("train0").edges, edges)
+    edges = (true["train0"] if name == "exp14" else built("exp8").examples.graphs["train0"]).edges
+    assert np.array_equal(inputs.graphs["train0"].edges, edges)
 
 
 def test_without_regions_table_3_spoils_the_true_graphs_and_table_2_cannot_run(files, tmp_path):
     (files / "obj36.tsv").unlink()
     store = savqa.prepare("gqa", files, tmp_path / "store")
     study = Study(store, tmp_path, "tiny")
-    config = study.config(experiments.EXPERIMENTS["exp9"])
-    inputs = task(store, tmp_path / "run", **config.flat()).inputs
+    config = study.job(experiments.EXPERIMENTS["exp9"]).config
+    inputs = task(store, tmp_path / "run", **config.flat()).examples
     assert np.mean([*right_names(inputs, store.split("train").graphs)]) == pytest.approx(0.6, abs=0.07)
     assert config.graphs_label == "true, 40% wrong names"
     assert (len(study.jobs(experiments.TABLE_3, 1)), study.jobs(experiments.TABLE_2, 1)) == (5, [])
@@ -105,8 +111,8 @@ def test_the_diagnostic_leaks_true_boxes_and_names_and_says_so(store, tmp_path):
     run = savqa.train(store, tmp_path / "run", preset="tiny", set=changes, device="cpu", track=False)
     honest, leaky = (Answerer(run, store, "val", graphs, "cpu") for graphs in ("predicted", "leaked"))
     true = store.split("val").graphs
-    assert all(right_names(leaky.inputs, true)) and not all(right_names(honest.inputs, true))
-    assert {*map(tuple, leaky.inputs.scene("val0").boxes)} & {*map(tuple, true["val0"].boxes)}
+    assert all(right_names(leaky.examples, true)) and not all(right_names(honest.examples, true))
+    assert {*map(tuple, leaky.examples.graphs["val0"].boxes)} & {*map(tuple, true["val0"].boxes)}
     assert leaky.scores()["graphs"] == "leaked"
     with pytest.raises(savqa.InputError, match="without a scene graph"):
         savqa.evaluate(run, store, "testdev", graphs="leaked")
@@ -114,7 +120,7 @@ def test_the_diagnostic_leaks_true_boxes_and_names_and_says_so(store, tmp_path):
 
 def test_table_e1(store):
     study = Study(store, ".", "paper")
-    cells = [study.config(cell).selfgraph for cell in [*experiments.WORD_VECTORS, *experiments.BERT]]
+    cells = [study.job(cell).config.selfgraph for cell in [*experiments.WORD_VECTORS, *experiments.BERT]]
     assert [(cell.encoder, cell.similarity, cell.link) for cell in cells] == [
         *(("transformer", kind, False) for kind in ("none", "local", "global", "selfsim")),
         *(("bert", kind, False) for kind in ("none", "global", "selfsim")),
@@ -128,9 +134,10 @@ def test_table_e1(store):
 )
 def test_each_variant_has_its_losses_and_views(built, name, terms):
     work = built(f"selfgraph-{name}")
-    views = work.load(work.training[:4], 0)
-    assert work.losses(work.model(), views).keys() == {"answer", *terms, *work.gauges}
-    assert views.batch.graphs == (8 if terms else 4)
+    model = work.model()
+    batch, credit = work.load(model, work.training[:4], 0)
+    assert model.losses(batch, credit).keys() == {"answer", *terms, *model.gauges}
+    assert batch.views == (2 if terms else 1)
 
 
 def test_few_labels_are_a_subset_judged_on_the_same_images(built):

@@ -10,10 +10,10 @@ from PIL import Image
 
 import savqa
 from savqa.data.photos import open_photo
+from savqa.reports.evaluation import Answerer
 from savqa.reproduction.notebooks import execute, notebooks
 from savqa.scene_graphs.detectors.colors import COLORS, color_shares
 from savqa.scene_graphs.detectors.owlvit import OwlViT
-from savqa.workflows.predict import Answerer
 
 UPRIGHT = Image.new("RGB", (64, 32), "white")
 UPRIGHT.paste("black", (0, 0, 16, 32))
@@ -114,7 +114,7 @@ def test_selfgraph_takes_its_views_and_its_noise_from_the_real_detector(detected
     assert savqa.ask(run, own / "images" / "train0.jpg", "What is red?", figure=tmp_path / "steps.png")
     noisy = Answerer(run, detected, "train", device="cpu", noise="image")
     assert noisy.noise == ["photos"]
-    assert not np.allclose(noisy.inputs.scene("train0").boxes, detected.regions["train0"].boxes, atol=0.02)
+    assert not np.allclose(noisy.examples.graphs["train0"].boxes, detected.regions["train0"].boxes, atol=0.02)
 
 
 def test_detection_on_ray(own, detected, tmp_path):

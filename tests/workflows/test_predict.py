@@ -9,14 +9,14 @@ from torch import nn
 
 import savqa
 from savqa.models.sa_vqa.graphs import Graph, semantic_graph
-from savqa.workflows.predict import Answerer
+from savqa.reports.evaluation import Answerer
 
 
 def logits(run, store, split, **options):
     """The fused head's logits by question id: far more telling than the answers alone."""
     answerer = Answerer(run, store, split, device="cpu", **options)
     with torch.no_grad():
-        rows = answerer.model(answerer.inputs.batch(range(len(answerer.split))))["fused"]
+        rows = answerer.model.logits(answerer.batch(range(len(answerer.split))))["fused"]
     return dict(zip(answerer.split.table.keys, rows, strict=True))
 
 
@@ -67,7 +67,7 @@ def test_images_that_the_run_used_are_not_scored(run, store, files, tmp_path):
     with pytest.raises(savqa.InputError, match="80 images of train"):
         savqa.evaluate(run, store, "train")
     with editing(files / "val_balanced_questions.json") as questions:
-        questions["val0-0"]["imageId"] = run.images["held_out"][0]
+        questions["val0-0"]["imageId"] = run.images[0].held_out[0]
     with pytest.raises(savqa.InputError, match="1 images of val"):
         savqa.evaluate(run, savqa.prepare("gqa", files, tmp_path / "store", splits=["val"]))
 
@@ -98,11 +98,11 @@ def test_an_attention_map_holds_the_last_blocks_weights(run, store, stream):
     last = answerer.model.transformers[run.config.model.streams.index(stream)].stages[-1][-1].attention
     attend = last.attend
     last.attend = lambda *arguments: calls.append(arguments) or attend(*arguments)
-    found = answerer.attention(7, stream)
+    found = answerer.explain(7, stream=stream)[0]
     q, k, _, graph = calls[-1]
     weights = (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(~graph[:, None], -torch.inf).softmax(-1)[0].mean(0)
-    assert found.weights.shape == (len(store.regions["val1"].boxes), len(found.words))
-    np.testing.assert_allclose(found.weights.T, weights[-len(found.words) :, : len(found.boxes)], atol=1e-6)
+    assert found.weights.shape == (len(store.regions["val1"].boxes), len(found.example.words))
+    np.testing.assert_allclose(found.weights.T, weights[-len(found.example.words) :, : len(found.boxes)], atol=1e-6)
 
 
 class Tempered(nn.Module):
@@ -129,12 +129,12 @@ def test_own_parts_are_used_recorded_and_asked_for_again(store, tmp_path):
     answerer = Answerer(run, store, parts=parts)
     assert (answerer.model.transformers[0].stages[1][0].attention.attend.heat != 1).all()
     assert isinstance(answerer.model.heads["fused"], nn.Linear)
-    assert answerer.inputs.example(0).semantic.adjacency.sum(1).max() == 1
+    assert answerer.model.graphs(answerer.example(0)).semantic.adjacency.sum(1).max() == 1
     with pytest.raises(savqa.InputError, match=r'parts=\{"attention": Tempered\}'):
         savqa.evaluate(run, store)
     with pytest.raises(savqa.InputError, match="this source of unlinked as its head"):
         savqa.evaluate(run, store, parts=parts | {"head": unlinked})
-    with pytest.raises(savqa.InputError, match="no part 'atention'"):
+    with pytest.raises(savqa.InputError, match="'atention' is not used"):
         train(store, tmp_path / "other", parts={"atention": Tempered})
 
 

@@ -1,15 +1,16 @@
 """Questions and their graphs to one packed batch: one token an object, and features for each pair of tokens."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from torch import Tensor
 from torch import as_tensor as tensor
 
-from savqa.data.scene import SceneGraph
-from savqa.data.words import Lexicon, first_seen
+from savqa.config import Model
+from savqa.data.examples import Example
+from savqa.data.words import first_seen
 from savqa.models.aligned.features import align, telling
 from savqa.models.aligned.matcher import MATCHES, Matcher
 from savqa.models.layout import ROUND, Layout, Packing, lay_out, positions
@@ -19,15 +20,6 @@ REACH = 6  # Words further apart than this share one bias.
 FIXED = 2 + 2 * REACH + 1 + 4  # rows of the bias table: blocked, free, word distances, and [SEP] with objects and words
 ROLES = ("word", "name", "attribute", "subject of", "target of")
 CANDIDATE = len(MATCHES) + 2  # features: its matches, how common it is, and the log of its confidence
-
-
-@dataclass(frozen=True)
-class AlignedExample:
-    words: np.ndarray
-    scene: SceneGraph
-    features: np.ndarray  # [object, width], or no rows
-    own: Collection[tuple[int, int]] = ()  # the (label, category) counts that came from this image's questions
-    made_up: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,22 +54,27 @@ class AlignedBatch:
 
 
 def collate(
-    examples: Sequence[AlignedExample],
-    lexicon: Lexicon,
+    examples: Sequence[Example],
+    own: Sequence[Collection[tuple[int, int]]],
     matcher: Matcher,
     column: Mapping[str, int],
-    matching: bool,
+    config: Model,
     packing: Packing = "cpu",
 ) -> AlignedBatch:
-    """`column` places the answer list. Without `matching`, no word is matched with any label."""
-    graph = Packed([e.scene for e in examples])
-    n, q = graph.counts, np.array([len(e.words) + 1 for e in examples])
-    words, real = np.concatenate([e.words for e in examples]), np.arange(max(q.max() - 1, 1)) < q[:, None] - 1
+    """`column` places the answer list."""
+    scenes, lexicon = [e.scene.context_as_objects() for e in examples], examples[0].lexicon
+    if not config.relations:
+        scenes = [
+            replace(scene, edges=scene.edges[:0], edge_confidences=scene.edge_confidences[:0]) for scene in scenes
+        ]
+    graph = Packed(scenes)
+    n, q = graph.counts, np.array([len(e.tokens) + 1 for e in examples])
+    words, real = np.concatenate([e.tokens for e in examples]), np.arange(max(q.max() - 1, 1)) < q[:, None] - 1
     padded = np.full(real.shape, -1)
-    if matching:
+    if config.alignment:
         padded[real] = words
-    own = np.array([(row, *counted) for row, e in enumerate(examples) for counted in e.own], np.int64).reshape(-1, 3)
-    alignment = align(graph, padded, matcher, own)
+    counted = np.array([(row, *cell) for row, cells in enumerate(own) for cell in cells], np.int64).reshape(-1, 3)
+    alignment = align(graph, padded, matcher, counted)
 
     place = positions(q)
     pieces, weights = _pieces(graph, words, len(graph) + np.flatnonzero(place), matcher)
@@ -90,9 +87,9 @@ def collate(
     question = halves[token] // 2
     slot, columns, extra = _spell(question, word, [lexicon.words[n] for n in distinct.tolist()], column, len(q))
 
-    word_flags = np.zeros((q.sum(), alignment.words.shape[2] + 1), np.float32)
-    word_flags[place > 0, :-1] = alignment.words[real]
-    word_flags[place == 0] = np.column_stack([alignment.words.max(1), [e.made_up for e in examples]])
+    word_flags = np.zeros((q.sum(), alignment.words.values.shape[2] + 1), np.float32)
+    word_flags[place > 0, :-1] = alignment.words.values[real]
+    word_flags[place == 0] = np.column_stack([alignment.words.values.max(1), [e.made_up for e in examples]])
     pairs, across = n * n, n * (q - 1)
     starts = FIXED + pairs.cumsum() - pairs, FIXED + pairs.sum() + 2 * (across.cumsum() - across)
     rows = [_bias_rows(*row) for row in np.stack([n, q, *starts], 1).tolist()]
@@ -100,12 +97,12 @@ def collate(
         words=tensor(np.pad(lexicon.vectors[distinct], [(0, -len(distinct) % ROUND), (0, 0)])),
         pieces=tensor(pieces),
         weights=tensor(weights),
-        features=tensor(np.concatenate([e.features for e in examples])),
-        object_flags=tensor(alignment.objects),
+        features=tensor(np.concatenate([e.regions.features for e in examples])),
+        object_flags=tensor(alignment.objects.values),
         word_flags=tensor(word_flags),
         positions=tensor(place),
-        object_pairs=tensor(alignment.object_pair),
-        object_words=tensor(alignment.object_word[real[graph.question]]),
+        object_pairs=tensor(alignment.object_pair.values),
+        object_words=tensor(alignment.object_word.values[real[graph.question]]),
         layout=lay_out(rows, q.tolist(), int(n.sum() + q.sum()), packing),
         separators=tensor(len(graph) + np.flatnonzero(place == 0)),
         halves=tensor(halves),
@@ -122,7 +119,7 @@ def _pieces(graph: Packed, words: np.ndarray, tokens: np.ndarray, matcher: Match
     for ends in (graph.edges[kept, :2], graph.edges[kept, :0:-1]):
         _, same, repeats = np.unique(ends @ [len(matcher.key), 1], return_inverse=True, return_counts=True)
         kinds.append(ends)
-        weights.append(graph.edge_confidences[kept] / repeats[same])  # Wearing five things is wearing once.
+        weights.append(graph.edge_confidences[kept] / repeats[same])  # Edges with one predicate count once.
     token, word = np.concatenate(kinds).T
     role = np.arange(len(ROLES)).repeat([len(kind) for kind in kinds])
     return np.stack([token, role, word], 1), np.concatenate(weights, dtype=np.float32)

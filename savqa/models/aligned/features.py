@@ -3,26 +3,48 @@
 These are features for the model to weigh. None of them answers anything.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from savqa.models.aligned.matcher import COSINE, KEY, LONGEST, MATCHES, MEMBER, PHRASE, Matcher, mention
+from savqa.models.aligned.matcher import COSINE, DIRECTIONS, KEY, LONGEST, MATCHES, MEMBER, PHRASE, Matcher, mention
 from savqa.models.layout import positions
 from savqa.models.packed import Packed
 
 OBJECT_WORD, OBJECT_PAIR, OBJECT, WORD = 31, 30, 59, 44  # how many features each has
+TIES = ("telling edge", "reverse telling edge", "shared attribute", "shared attribute asked for", "same name")
+FITTING = (  # what, beside being described, shows that a named object is the one that is meant
+    "best edge: subject, target named",
+    "best box: subject, target named",
+    "shared attribute asked for with a named object",
+    "another name with a named object",
+    "best on that side",
+)
 FAINT = 0.15  # a predicate that matches a word less than this does not match it
 PAST_A_MENTION, PAST_A_WORD = 0.4, 0.97  # what is left of a mention's claim on a relation, further along the question
 
 
+Named = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Features:
+    names: list[str]
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, named: Named, axis: int = -1) -> "Features":
+        return cls(list(named), np.stack(list(named.values()), axis, dtype=np.float32))
+
+
 @dataclass(frozen=True)
 class Alignment:
-    object_word: np.ndarray  # [object, word, feature]
-    object_pair: np.ndarray  # [feature, pair]
-    objects: np.ndarray  # [object, feature]
-    words: np.ndarray  # [question, word, feature]
+    object_word: Features  # [object, word, feature]
+    object_pair: Features  # [feature, pair]
+    objects: Features  # [object, feature]
+    words: Features  # [question, word, feature]
     labels: np.ndarray  # [label, match]: how the question mentions each name, then each attribute
 
 
@@ -41,47 +63,70 @@ def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -
     found, (names, attributes, predicates) = _match(graph, words, matcher, own)
     name = _add_up(graph, graph.names[:, 0], names, graph.confidences, found)
     attribute = _add_up(graph, graph.attributes[:, 0], attributes, graph.attribute_confidences, found)
-    named, described = mention(name), np.maximum(attribute[..., PHRASE], attribute[..., KEY])
+    named, described = mention(name), np.maximum(attribute[..., PHRASE], attribute[..., KEY])  # [object, word]
     is_named, is_described, labels = named.max(1), described.max(1), found.max(1)
 
+    # Each object with each word: does the word name it, describe it, or state a relation or a side of it?
     keep = PAST_A_WORD * (1 - (1 - PAST_A_MENTION) * graph.over_objects(named))[graph.question]
     context = _next(named, keep), _next(named[:, ::-1], keep[:, ::-1])[:, ::-1], _next(described, keep)
-    edge_pairs, by_edge = _relations(graph, _by_edge(graph, found, predicates), *context)
     directions = np.where(words < 0, -1, matcher.direction[words])[graph.question]
     middle = graph.boxes[:, :2] + graph.boxes[:, 2:] - 1
     # How far each object lies towards each of `DIRECTIONS`; and 0 for the other words.
     towards = np.pad(middle[:, [0, 0, 1, 1, 1, 1]] * np.array([-1, 1] * 3, np.float32), [(0, 0), (0, 1)])
-    box_pairs, by_box = _relations(graph, _by_box(graph, directions, towards), *context)
     sides = (10 * towards).clip(0, 1)
-    on_side = np.take_along_axis(sides, directions, 1)
-    across = np.concatenate([name, attribute, by_edge, by_box, on_side[..., None]], -1)
+    edge_pairs, by_edge = _relations("edge", graph, _by_edge(graph, found, predicates), *context)
+    box_pairs, by_box = _relations("box", graph, _by_box(graph, directions, towards), *context)
+    matches = _columns("name: {}", MATCHES, name) | _columns("attribute: {}", MATCHES, attribute)
+    across = Features.of(matches | by_edge | by_box | {"on that side": np.take_along_axis(sides, directions, 1)})
 
+    # Each pair of objects.
     a, b = graph.pairs
-    apart, kind = a != b, matcher.key[graph.names[graph.likeliest, 1]]
-    twins, reverse, geometry = (kind[a] == kind[b]) & apart, graph.pair(b, a), _geometry(graph)
-    linked, shared = _linked(graph, matcher), _shared(graph, labels[attributes, MEMBER]) * apart
-    directed = len(linked) + len(edge_pairs) + len(box_pairs)  # These features come again, for the reverse pair.
-    pair, turned = np.empty((OBJECT_PAIR, len(a)), np.float32), slice(directed, 2 * directed)
-    np.concatenate([linked, edge_pairs, box_pairs], out=pair[: turned.start])
-    pair[: turned.start].take(reverse, 1, pair[turned], "clip")
-    np.concatenate([geometry, shared, [twins, apart]], out=pair[turned.stop :])
+    reverse, kind = graph.pair(b, a), matcher.key[graph.names[graph.likeliest, 1]]
+    directed = _linked(graph, matcher) | edge_pairs | box_pairs
+    pair = directed | {f"reverse {feature}": x[reverse] for feature, x in directed.items()} | _geometry(graph)
+    pair |= {feature: x * (a != b) for feature, x in _shared(graph, labels[attributes, MEMBER]).items()}
+    pair |= {"same name": (kind[a] == kind[b]) & (a != b), "different objects": a != b}
 
-    # What an object has to do with those that the question names, and with its duplicates.
-    links = np.stack([linked[1], linked[1, reverse], *shared, twins, apart & ~twins]) * is_named[b]
-    crowd = graph.over_partners(np.concatenate([links, [twins * geometry[3], apart * geometry[3]]]))
-    best, sizes = across.max(1), (graph.boxes[:, 2:] - graph.boxes[:, :2]).clip(0)
-    fitting = np.stack(
-        [is_described, by_edge[..., 1].max(1), by_box[..., 1].max(1), crowd[3], crowd[5], best[:, -1]], 1
+    # Each object: its best match with any word, and what it has to do with the objects that the question names.
+    ties = {feature: pair[feature] for feature in TIES} | {"another name": kind[a] != kind[b]}
+    ties = {f"{feature} with a named object": x * is_named[b] for feature, x in ties.items()}
+    ties |= {"IoU with a namesake": pair["same name"] * pair["IoU"], "IoU with another": (a != b) * pair["IoU"]}
+    own_features = _columns("best {}", across.names, across.values.max(1))
+    own_features |= zip(ties, graph.over_partners(Features.of(ties, 0).values), strict=True)
+    fitting = {"described": is_described} | {feature: own_features[feature] for feature in FITTING}
+    own_features |= {f"named, and {feature}": is_named * x for feature, x in fitting.items()}
+    own_features["confidence"] = graph.confidences[graph.likeliest]
+    own_features["log namesakes"] = np.log1p(np.bincount(a, pair["same name"], len(graph)))
+
+    # Each word: its best match with any object, and whether something that it names fits the rest of the question.
+    fitting |= _columns("towards {}", DIRECTIONS[:4], sides) | {"not described": 1 - is_described}
+    fits = Features.of(
+        {f"names an object, {feature}": named * x[:, None] for feature, x in fitting.items()}
+        | {"describes a named object": described * is_named[:, None]}
     )
-    place = [2 * graph.boxes - 1, 2 * middle, np.sign(middle), np.abs(2 * middle), np.sqrt(sizes)]
-    own_features = np.stack([graph.confidences[graph.likeliest], np.log1p(np.bincount(a, twins, len(graph)))], 1)
-    objects = np.concatenate([best, crowd.T, is_named[:, None] * fitting, own_features, *place], 1, dtype=np.float32)
+    word = _columns("best {}", across.names, graph.over_objects(across.values))
+    word |= _columns("{}", fits.names, graph.over_objects(fits.values))
+    word["log objects named"] = np.log1p(np.stack([part.sum(0) for part in np.split(named, graph.starts[1:])]))
 
-    # Whether something that a word names also fits the rest of the question.
-    fits = [named * x[:, None] for x in (*fitting.T, *sides.T[:4], 1 - is_described)] + [described * is_named[:, None]]
-    count = np.stack([part.sum(0) for part in np.split(named, graph.starts[1:])])
-    word = [graph.over_objects(across), graph.over_objects(np.stack(fits, -1)), np.log1p(count)[..., None]]
-    return Alignment(across, pair, objects, np.concatenate(word, -1), labels[np.concatenate([names, attributes])])
+    objects, mentions = own_features | _place(graph.boxes, middle), labels[np.concatenate([names, attributes])]
+    return Alignment(across, Features.of(pair, 0), Features.of(objects), Features.of(word), mentions)
+
+
+def _columns(pattern: str, names: Sequence[str], values: np.ndarray) -> Named:
+    return {pattern.format(name): values[..., n] for n, name in enumerate(names)}
+
+
+def _place(boxes: np.ndarray, middle: np.ndarray) -> Named:
+    place = _columns("{} edge", ("left", "top", "right", "bottom"), 2 * boxes - 1)
+    sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0))
+    for name, x in {
+        "middle": 2 * middle,
+        "half": np.sign(middle),
+        "off centre": abs(2 * middle),
+        "size": sizes,
+    }.items():
+        place |= _columns(name + " in {}", "xy", x)
+    return place
 
 
 def _match(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -126,9 +171,9 @@ def _by_box(graph: Packed, directions: np.ndarray, towards: np.ndarray) -> Facts
 
 
 def _relations(
-    graph: Packed, facts: Facts, after: np.ndarray, before: np.ndarray, detailed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Who relates to whom: [feature, pair] and [object, word, feature].
+    source: str, graph: Packed, facts: Facts, after: np.ndarray, before: np.ndarray, detailed: np.ndarray
+) -> tuple[Named, Named]:
+    """Who relates to whom: features of [pair], and of [object, word].
 
     Word order tells which end is which: in "the cup on the table" the subject comes before the relation, and its
     target after.
@@ -138,16 +183,26 @@ def _relations(
     to_target, from_subject = stated * after.take(target), stated * before.take(subject)
     whole, inverted = to_target * before.take(subject), from_subject * before.take(target)
     pair = graph.pair(facts.subject, facts.target)
-    pairs = [_greatest(pair, x, len(graph.pairs[0])) for x in (stated, to_target, from_subject, inverted)]
-    cells = [_greatest(subject, x, after.size) for x in (stated, to_target, to_target * detailed.take(target), whole)]
-    cells += [_greatest(target, x, after.size) for x in (stated, from_subject, whole)]
-    return np.stack(pairs), np.stack(cells, -1).reshape(*after.shape, len(cells))
+    pairs = {"stated": stated, "target named": to_target, "subject named": from_subject, "both before": inverted}
+    cells = {
+        "subject": (subject, stated),
+        "subject, target named": (subject, to_target),
+        "subject, target described": (subject, to_target * detailed.take(target)),
+        "subject, both named": (subject, whole),
+        "target": (target, stated),
+        "target, subject named": (target, from_subject),
+        "target, both named": (target, whole),
+    }
+    return (
+        {f"{source}: {name}": _greatest(pair, x, len(graph.pairs[0])) for name, x in pairs.items()},
+        {f"{source}: {name}": _greatest(*cell, after.size).reshape(after.shape) for name, cell in cells.items()},
+    )
 
 
-def _linked(graph: Packed, matcher: Matcher) -> np.ndarray:
-    """[2, pair]: an edge, and one that is neither left nor right."""
+def _linked(graph: Packed, matcher: Matcher) -> Named:
     pair, sure = graph.pair(graph.edges[:, 0], graph.edges[:, 2]), graph.edge_confidences
-    return np.stack([_greatest(pair, x, len(graph.pairs[0])) for x in (sure, sure * telling(graph, matcher))])
+    edges = {"any edge": sure, "telling edge": sure * telling(graph, matcher)}
+    return {name: _greatest(pair, x, len(graph.pairs[0])) for name, x in edges.items()}
 
 
 def telling(graph: Packed, matcher: Matcher) -> np.ndarray:
@@ -155,8 +210,8 @@ def telling(graph: Packed, matcher: Matcher) -> np.ndarray:
     return ~np.isin(matcher.direction[graph.edges[:, 1]], (0, 1))
 
 
-def _shared(graph: Packed, asked: np.ndarray) -> np.ndarray:
-    """[2, pair]: an attribute in common, and one of a kind that the question names, such as color."""
+def _shared(graph: Packed, asked: np.ndarray) -> Named:
+    """For each pair, an attribute in common, and one of a kind that the question names, such as color."""
     owner, attribute = graph.attributes.T
     _, group, sizes = np.unique(
         attribute * len(graph.counts) + graph.question[owner], return_inverse=True, return_counts=True
@@ -165,16 +220,17 @@ def _shared(graph: Packed, asked: np.ndarray) -> np.ndarray:
     second = group.argsort(kind="stable")[(sizes.cumsum() - sizes)[group[first]] + positions(sizes[group])]
     both = graph.attribute_confidences[first] * graph.attribute_confidences[second]
     pair = graph.pair(owner[first], owner[second])
-    return np.stack([_greatest(pair, x, len(graph.pairs[0])) for x in (both, both * asked[first])])
+    shared = {"shared attribute": both, "shared attribute asked for": both * asked[first]}
+    return {name: _greatest(pair, x, len(graph.pairs[0])) for name, x in shared.items()}
 
 
-def _geometry(graph: Packed) -> np.ndarray:
-    """[6, pair]: the offset, its side, the IoU, and how much of each box the other covers."""
+def _geometry(graph: Packed) -> Named:
     a, b = (graph.boxes.T.take(end, 1) for end in graph.pairs)
-    offset = (b[:2] + b[2:] - a[:2] - a[2:]) / 2
+    x, y = (b[:2] + b[2:] - a[:2] - a[2:]) / 2
     common = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod(0)
     first, second = ((box[2:] - box[:2]).clip(0).prod(0) + 1e-6 for box in (a, b))
-    return np.stack([*offset, np.sign(offset[0]), common / (first + second - common), common / first, common / second])
+    covered = {"IoU": common / (first + second - common), "covered": common / first, "covering": common / second}
+    return {"offset in x": x, "offset in y": y, "side": np.sign(x)} | covered
 
 
 def _greatest(places: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:

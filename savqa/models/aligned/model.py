@@ -1,18 +1,29 @@
 """Beyond the paper: one stream in which alignment guides attention, and a head that can point at its answer."""
 
 import dataclasses
+from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from savqa.config import Model
-from savqa.layers import MLP, NEVER, QUESTION_POSITIONS, standard
+from savqa.config import Config
+from savqa.data.examples import Example
+from savqa.hardware import float32_on_cpu
+from savqa.layers import MLP, NEVER, QUESTION_POSITIONS, answer_head, standard
 from savqa.models.aligned import features
-from savqa.models.aligned.batch import CANDIDATE, FIXED, ROLES, AlignedBatch, Candidates
-from savqa.models.attention import GuidedAttention, float32_on_cpu
-from savqa.models.parts import Parts
-from savqa.models.transformer import Block
+from savqa.models.aligned.batch import CANDIDATE, FIXED, ROLES, AlignedBatch, Candidates, collate
+from savqa.models.aligned.curriculum import Mixing
+from savqa.models.aligned.matcher import Matcher
+from savqa.models.attention import Block, GuidedAttention, aligned_attention
+from savqa.models.explanations import Attention, last_attention
+from savqa.models.interface import Course, Model, Setup
+from savqa.questions.categories import Categories
+
+SIZES = ("model.width", "model.heads", "model.feed_forward", "model.aligned_blocks")
+SWITCHES = ("model.alignment", "model.relations", "model.pointer")
 
 
 class PreNormBlock(Block):
@@ -48,8 +59,8 @@ class Pointer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.width, features = width, CANDIDATE
-        self.query = MLP(width, width, 3 * (width + features))  # for words, names and attributes
+        self.width = width
+        self.query = MLP(width, width, 3 * (width + CANDIDATE))  # for words, names and attributes
         self.tokens, self.words = nn.Linear(width, width), nn.Linear(width, width)
 
     def forward(
@@ -65,27 +76,40 @@ class Pointer(nn.Module):
         return (F.pad(on_list, (0, extra)).scatter_add(1, c.columns, at) + 1e-12).log()
 
 
-class AlignedVQA(nn.Module):
-    def __init__(self, config: Model, word_width: int, feature_width: int, answers: int, parts: Parts) -> None:
-        super().__init__()
-        self.config, width = config, config.width
-        self.words, self.roles = MLP(word_width, config.feed_forward, width), nn.Linear(width, len(ROLES) * width)
+class AlignedVQA(Model):
+    terms, outputs, shape = ("aligned",), ("heads.", "bias."), SIZES
+    slow_to_batch = True  # The alignment is about a third of a step.
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.config = config = setup.config.model
+        self.column, width = {answer: n for n, answer in enumerate(setup.answers)}, config.width
+        self.matcher = lru_cache(1)(partial(Matcher, categories=Categories.load(setup.folder / "categories")))
+        self.matcher(setup.lexicon)  # now, so that every loader shares it
+        self.words, self.roles = MLP(setup.word_width, config.feed_forward, width), nn.Linear(width, len(ROLES) * width)
         self.object_flags, self.word_flags = MLP(features.OBJECT, width, width), MLP(features.WORD + 1, width, width)
         self.positions = nn.Parameter(0.1 * torch.randn(QUESTION_POSITIONS, width))
         self.gist = MLP(2 * width, config.feed_forward, width)
-        if feature_width:
-            self.regions = nn.Linear(feature_width, width)
+        if "features" in setup.config.reads and setup.feature_width:
+            self.regions = nn.Linear(setup.feature_width, width)
             # From zero, so that a model that learned without regions loses nothing by getting them.
             self.region_gain = nn.Parameter(torch.zeros(width))
-        self.bias = AlignmentBias(config.aligned_blocks * config.heads)
-        attention = (
-            GuidedAttention(width, config.heads, parts.attend(config, aligned=True))
-            for _ in range(config.aligned_blocks)
+        self.bias, blocks = AlignmentBias(config.aligned_blocks * config.heads), range(config.aligned_blocks)
+        attends = (setup.parts.attend("aligned_attention", aligned_attention, setup.config) for _ in blocks)
+        self.blocks = nn.ModuleList(
+            PreNormBlock(GuidedAttention(width, config.heads, attend), width, config.feed_forward) for attend in attends
         )
-        self.blocks = nn.ModuleList(PreNormBlock(layer, config) for layer in attention)
-        self.norm, self.heads = nn.LayerNorm(width), nn.ModuleDict({"aligned": parts.head(width, answers, config)})
+        head = setup.parts.get("head", answer_head)
+        self.norm, self.heads = nn.LayerNorm(width), nn.ModuleDict({"aligned": head(width, len(self.column), config)})
         if config.pointer:
             self.pointer = Pointer(width)
+
+    def batch(self, examples: Sequence[Example], own: Sequence[Collection[tuple[int, int]]] = ()) -> AlignedBatch:
+        """`own` has, for each example, the (label, category) counts that came from its image's questions."""
+        return collate(examples, own, self.matcher(examples[0].lexicon), self.column, self.config, self.packing)
+
+    def answers_in(self, batch: AlignedBatch) -> list[str]:
+        return [*self.column, *batch.extra]
 
     def forward(self, batch: AlignedBatch) -> dict[str, Tensor]:
         """Logits, [question, answer], over the list and then `batch.extra`."""
@@ -109,10 +133,40 @@ class AlignedVQA(nn.Module):
             pieces = pieces * (torch.rand_like(pieces[:, :1]) >= self.config.word_dropout * (role[:, None] > 0))
         with float32_on_cpu():
             objects, question = self.object_flags(batch.object_flags), self.word_flags(batch.word_flags)
-        if len(batch.features):
+        if batch.features.numel():
             objects = objects + self.region_gain * standard(self.regions(batch.features.to(words.dtype)))
         question = question + self.positions.index_select(0, batch.positions.clamp(max=QUESTION_POSITIONS - 1))
         x = torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])
         # [SEP] starts as the gist of the graph and of the question, which attention is slow to learn to gather.
         sums = x.new_zeros(2 * len(batch.separators), x.shape[1]).index_add(0, batch.halves, x)
         return x.index_add(0, batch.separators, self.gist(standard(sums).view(len(batch.separators), -1)).float())
+
+    def explain(self, example: Example) -> Attention:
+        shown = dataclasses.replace(example, scene=example.scene.context_as_objects())
+        return Attention.of(shown, "aligned", last_attention(self, self, self.batch([example])))
+
+    @classmethod
+    def inputs(cls, config: Config) -> tuple[str, ...]:
+        # A true graph's objects have no regions.
+        return ("graph", "features") if config.model.regions and config.graphs != "true" else ("graph",)
+
+    @classmethod
+    def keys(cls, config: Config) -> list[str]:
+        keys = [*SIZES, *SWITCHES, "model.dropout", "model.word_dropout", "made_up.per_epoch"]
+        keys += ["model.regions"] if config.generated else ["made_up.noise", "generator.candidates"]
+        if config.made_up.per_epoch:
+            keys += ["made_up.questions", "made_up.pretraining"]
+            keys += ["made_up.predicted"] if config.generated else ["made_up.edge_dropout"]
+        return keys
+
+    @classmethod
+    def part_names(cls, config: Config) -> list[str]:
+        return ["aligned_attention", "head"]
+
+    @classmethod
+    def space(cls, config: Config) -> dict[str, Any]:
+        return {"model.word_dropout": {"uniform": [0, 0.3]}}
+
+    @classmethod
+    def task(cls, setup: Setup, course: Course) -> Mixing:
+        return Mixing(cls, setup, course)

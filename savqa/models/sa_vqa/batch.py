@@ -1,4 +1,4 @@
-"""Examples to one packed batch."""
+"""The graphs of several examples as one packed batch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,25 +7,12 @@ import numpy as np
 from torch import Tensor
 from torch import as_tensor as tensor
 
-from savqa.config import Model, Stream
+from savqa.config import Model
 from savqa.data.words import first_seen
 from savqa.models.layout import ROUND, Layout, Packing, lay_out, positions
-from savqa.models.sa_vqa.graphs import SEP, Graph, joint_graph, no_masks, stage_masks, visual_graph
+from savqa.models.sa_vqa.graphs import SEP, Graph, Graphs, no_masks, stage_masks
 
-
-@dataclass(frozen=True)
-class Example:
-    question: Graph
-    semantic: Graph
-    features: np.ndarray  # [region, width]
-
-    def image_graph(self, stream: Stream) -> np.ndarray:
-        """The adjacency matrix of what a stream sees of the image. The question-only stream sees nothing."""
-        if stream == "semantic":
-            return self.semantic.adjacency
-        if stream == "joint":
-            return joint_graph(self.semantic.adjacency, len(self.features))
-        return visual_graph(len(self.features) if stream == "visual" else 0)
+POSITIONS = 512  # learned for the image's tokens and for the question's; later tokens share the last
 
 
 @dataclass(frozen=True)
@@ -38,8 +25,7 @@ class Nodes:
 class Sequences:
     """What one Transformer is told of its packed tokens."""
 
-    image_positions: Tensor
-    question_positions: Tensor
+    positions: Tensor  # [token]: rows of the table of positions, the image's and then the question's
     stages: list[Layout]
 
 
@@ -51,12 +37,11 @@ class Batch:
     question: Nodes
     semantic: Nodes
     features: Tensor  # [region, width]
-    sequences: dict[Stream, Sequences]
+    sequences: dict[str, Sequences]
     joint: Tensor  # [node + region]: the order that puts each example's regions after its own nodes
-    extra: Sequence[str] = ()  # answers beyond the list: the paper's model can give none
 
 
-def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, packing: Packing = "cpu") -> Batch:
+def collate(examples: Sequence[Graphs], vectors: np.ndarray, config: Model, packing: Packing = "cpu") -> Batch:
     count, static = len(examples), packing == "static"
     examples = [*examples, *_fillers(examples)] if static else examples
     question = _stack([example.question for example in examples])
@@ -64,19 +49,21 @@ def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, pac
     distinct, place = first_seen(np.concatenate([question[0].ravel(), semantic[0].ravel()]))
     is_word = distinct >= 0
     symbols, words = SEP - distinct[~is_word], vectors[distinct[is_word]]
-    symbols = np.pad(symbols, (0, (1 + config.grid**2 - len(symbols)) * static))
+    if static:
+        symbols = np.pad(symbols, (0, 1 + config.grid**2 - len(symbols)))
     table_rows = np.where(is_word, len(symbols) + is_word.cumsum(), (~is_word).cumsum()) - 1
     rows = np.split(table_rows[place], [question[0].size])
     question_lengths = [len(example.question.tokens) for example in examples]
 
-    def sequences(stream: Stream) -> Sequences:
+    def sequences(stream: str) -> Sequences:
         images = [example.image_graph(stream) for example in examples]
         image_lengths = np.array([len(image) for image in images])
         guide = stage_masks if config.guided else no_masks
         masks = [guide(image, example.question.adjacency) for image, example in zip(images, examples, strict=True)]
         tokens = int(image_lengths.sum()) + sum(question_lengths)
         stages = [lay_out(stage, question_lengths, tokens, packing) for stage in zip(*masks, strict=True)]
-        return Sequences(tensor(positions(image_lengths)), tensor(positions(np.array(question_lengths))), stages)
+        image, question = (positions(np.array(x)).clip(max=POSITIONS - 1) for x in (image_lengths, question_lengths))
+        return Sequences(tensor(np.concatenate([image, POSITIONS + question])), stages)
 
     sizes = [len(example.semantic.tokens) for example in examples] + [len(example.features) for example in examples]
     owners = np.tile(np.arange(len(examples)), 2).repeat(sizes)
@@ -92,7 +79,7 @@ def collate(examples: Sequence[Example], vectors: np.ndarray, config: Model, pac
     )
 
 
-def _fillers(examples: Sequence[Example]) -> list[Example]:
+def _fillers(examples: Sequence[Graphs]) -> list[Graphs]:
     """Blank examples that round up the batch's numbers of question tokens, nodes and regions."""
     count, k = 8 + len(examples) // 64, max(example.semantic.tokens.shape[1] for example in examples)
 
@@ -106,7 +93,7 @@ def _fillers(examples: Sequence[Example]) -> list[Example]:
     nodes = sizes(sum(len(example.semantic.tokens) for example in examples), 64)
     regions = sizes(sum(len(example.features) for example in examples), 36)
     return [
-        Example(blank(1 + q, 1), blank(n, k), np.zeros((r, examples[0].features.shape[1]), np.float16))
+        Graphs(blank(1 + q, 1), blank(n, k), np.zeros((r, examples[0].features.shape[1]), np.float16))
         for q, n, r in zip(tokens, nodes, regions, strict=True)
     ]
 

@@ -1,10 +1,11 @@
-"""Section 4: the semantic, visual and question graphs."""
+"""Section 4: the semantic, visual and question graphs. Section 5.2: the constraint graph G that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from savqa.data.examples import Example
 from savqa.data.scene import SceneGraph
 from savqa.data.words import first_seen
 
@@ -89,3 +90,34 @@ def no_masks(image: np.ndarray, question: np.ndarray) -> Masks:
     """Exp. 4: every token attends to every other, in every stage."""
     ones = np.ones((len(image) + len(question),) * 2, bool)
     return ones, ones, ones
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """One example's three."""
+
+    question: Graph
+    semantic: Graph
+    features: np.ndarray  # [region, width]: the visual graph's nodes
+
+    @classmethod
+    def of(cls, example: Example, grid: int, semantic: Callable[..., Graph] = semantic_graph) -> "Graphs":
+        question = question_graph(example.tokens, example.heads)
+        return cls(question, semantic(example.scene, grid), example.regions.features)
+
+    def image_graph(self, stream: str) -> np.ndarray:
+        """The adjacency matrix of what a stream sees of the image. The question-only stream sees nothing."""
+        if stream == "semantic":
+            return self.semantic.adjacency
+        if stream == "joint":
+            return joint_graph(self.semantic.adjacency, len(self.features))
+        return visual_graph(len(self.features) if stream == "visual" else 0)
+
+    def labelled(self, words: Sequence[str], grid: int) -> dict[str, tuple[list[str], np.ndarray]]:
+        """For drawing: the node labels and the adjacency matrix of each that has nodes."""
+        graphs = {
+            "semantic": (self.semantic.labels(words, grid), self.semantic.adjacency),
+            "visual": ([f"v{n}" for n in range(len(self.features))], self.image_graph("visual")),
+            "question": (self.question.labels(words, grid), self.question.adjacency),
+        }
+        return {name: graph for name, graph in graphs.items() if graph[0]}

@@ -1,35 +1,98 @@
-"""Section 5.4: the two streams, their fusion and their losses."""
+"""Sections 5.2 to 5.4: a Transformer for each stream, and their fusion."""
+
+import logging
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from savqa.config import Model, Stream
-from savqa.layers import MLP, Loss, standard
-from savqa.models.parts import Parts
-from savqa.models.sa_vqa.batch import Batch, Nodes
-from savqa.models.transformer import Transformer
+from savqa.config import Config
+from savqa.data.examples import Example
+from savqa.data.store import Store
+from savqa.errors import InputError
+from savqa.layers import MLP, answer_head, standard
+from savqa.models.attention import Block, GuidedAttention, QueryAttention, guided_attention
+from savqa.models.explanations import Attention, last_attention
+from savqa.models.interface import Answering, Course, Model, Setup
+from savqa.models.layout import Layout
+from savqa.models.sa_vqa.batch import POSITIONS, Batch, Nodes, Sequences, collate
+from savqa.models.sa_vqa.graphs import Graphs, semantic_graph
+
+log = logging.getLogger(__name__)
+SEMANTIC, VISUAL = {"semantic", "joint"}, {"visual", "joint"}  # the streams that see each graph
+SIZES = ("model.width", "model.heads", "model.feed_forward", "model.blocks_per_stage", "model.decoder_blocks")
+MOST_REPLAYED = 256  # questions a worker. A larger batch keeps a GPU busy as it is, and suffers more from padding.
 
 
-def head_names(config: Model) -> list[str]:
-    """One head for each stream, numbered where a stream comes twice, and one for their early fusion."""
-    streams = config.streams
-    names = [f"{stream}_{n}" if streams.count(stream) > 1 else stream for n, stream in enumerate(streams, 1)]
-    return [*(names if config.stream_heads else ()), "fused"] if len(names) > 1 else names
+class Stage(nn.ModuleList):
+    """Encoder blocks that one constraint graph G guides."""
+
+    def forward(self, x: Tensor, graph: Layout) -> Tensor:
+        for block in self:
+            x = block(x, graph)
+        return x
 
 
-class SAVQA(nn.Module):
-    def __init__(self, config: Model, word_width: int, feature_width: int, answers: int, parts: Parts) -> None:
+class Transformer(nn.Module):
+    """An encoder in three stages, and a decoder that pools its output with one learned query."""
+
+    def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self.config, width = config, config.width
-        self.words = MLP(word_width, config.feed_forward, width)
-        self.symbols = nn.Embedding(1 + config.grid**2, width)
+        config = setup.config.model
+        width, heads, hidden = config.width, config.heads, config.feed_forward
+
+        def encoder_block() -> Block:
+            attend = setup.parts.attend("attention", guided_attention, setup.config)
+            return Block(GuidedAttention(width, heads, attend), width, hidden)
+
+        self.positions = nn.Parameter(0.02 * torch.randn(2 * POSITIONS, width))
+        self.dropout = nn.Dropout(config.dropout)
+        self.stages = nn.ModuleList(Stage(encoder_block() for _ in range(config.blocks_per_stage)) for _ in range(3))
+        self.query = nn.Parameter(0.02 * torch.randn(1, width))
+        self.decoder = nn.ModuleList(
+            Block(QueryAttention(width, heads), width, hidden) for _ in range(config.decoder_blocks)
+        )
+
+    def forward(self, image: Tensor, question: Tensor, sequences: Sequences) -> Tensor:
+        """The tokens of a batch's images and questions, each [token, width], to [question, width]."""
+        x = self.dropout(torch.cat([image, question]) + self.positions.index_select(0, sequences.positions))
+        # G allows the question's tree, then attention across the modalities, then both graphs as well.
+        for stage, graph in zip(self.stages, sequences.stages, strict=True):
+            x = graph.through(stage, x)
+        return self.decode(x, graph)
+
+    def decode(self, x: Tensor, graph: Layout) -> Tensor:
+        memory, pooled = graph.memory(x), self.query.expand(len(graph.places), -1)
+        for block in self.decoder:
+            pooled = block(pooled, memory, graph.real)
+        return pooled.index_select(0, graph.places)
+
+
+class SAVQA(Model):
+    shape = (*SIZES, "model.grid")
+    replayed = False
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        config, head = setup.config.model, setup.parts.get("head", answer_head)
+        self.streams, width = config.streams, config.width
+        self.words = MLP(setup.word_width, config.feed_forward, width)
+        self.symbols = nn.Embedding(1 + config.grid**2, width)  # [SEP], and the cells that a corner can lie in
         nn.init.normal_(self.symbols.weight, std=0.1)
-        if {"visual", "joint"} & {*config.streams}:
-            self.regions = nn.Linear(feature_width, width)
-        self.transformers = nn.ModuleList(Transformer(config, lambda: parts.attend(config)) for _ in config.streams)
-        inputs = {name: width * len(config.streams) if name == "fused" else width for name in head_names(config)}
-        self.heads = nn.ModuleDict({name: parts.head(size, answers, config) for name, size in inputs.items()})
+        if VISUAL & {*self.streams}:
+            self.regions = nn.Linear(setup.feature_width, width)
+        self.transformers = nn.ModuleList(Transformer(setup) for _ in self.streams)
+        self.terms = head_names(setup.config)
+        inputs = {name: width * len(self.streams) if name == "fused" else width for name in self.terms}
+        self.heads = nn.ModuleDict({name: head(size, len(setup.answers), config) for name, size in inputs.items()})
+
+    def graphs(self, example: Example) -> Graphs:
+        return Graphs.of(example, self.setup.config.model.grid, self.setup.parts.get("semantic_graph", semantic_graph))
+
+    def batch(self, examples: Sequence[Example]) -> Batch:
+        packing = "static" if self.replayed and self.training else self.packing
+        return collate([*map(self.graphs, examples)], examples[0].lexicon.vectors, self.setup.config.model, packing)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's logits, [question, answer]."""
@@ -38,7 +101,7 @@ class SAVQA(nn.Module):
         def embed(nodes: Nodes) -> Tensor:  # for a SuperNode, the weighted sum of Eq. 1
             return F.embedding_bag(nodes.tokens, table, per_sample_weights=nodes.weights, mode="sum")
 
-        def image(stream: Stream) -> Tensor:
+        def image(stream: str) -> Tensor:
             if stream == "joint":
                 return torch.cat([image("semantic"), image("visual")]).index_select(0, batch.joint)
             if stream == "visual":
@@ -48,35 +111,67 @@ class SAVQA(nn.Module):
         question = embed(batch.question)
         features = [
             transformer(image(stream), question, batch.sequences[stream])[: batch.count]
-            for stream, transformer in zip(self.config.streams, self.transformers, strict=True)
+            for stream, transformer in zip(self.streams, self.transformers, strict=True)
         ]
         if "fused" in self.heads:
             features.append(torch.cat(features, 1))  # early fusion
         heard = features[-len(self.heads) :]
-        return {name: head(x).float() for (name, head), x in zip(self.heads.items(), heard, strict=True)}
+        return {name: head(x) for (name, head), x in zip(self.heads.items(), heard, strict=True)}
+
+    def explain(self, example: Example, stream: str | None = None) -> Attention:
+        """Fig. 5, by default of the last stream."""
+        if (stream := stream or self.streams[-1]) not in self.streams:
+            raise InputError(f"There is no attention map of {stream!r}. The run's streams: {', '.join(self.streams)}.")
+        if stream == "question":
+            return Attention.of(example)
+        weights = last_attention(self, self.transformers[self.streams.index(stream)], self.batch([example]))
+        # A predicted graph's objects are the regions, under better names than the detector's.
+        by_regions = stream == "visual" and not self.setup.config.generated
+        return Attention.of(example, stream, weights, example.regions if by_regions else example.scene)
+
+    @classmethod
+    def inputs(cls, config: Config) -> tuple[str, ...]:
+        seen = {"graph": SEMANTIC, "features": VISUAL}
+        return tuple(name for name, streams in seen.items() if streams & {*config.model.streams})
+
+    @classmethod
+    def keys(cls, config: Config) -> list[str]:
+        keys = [*SIZES, "model.dropout", "model.guided"]
+        if "graph" in config.reads:
+            keys.append("model.grid")
+        return [*keys, "model.stream_heads"] if len(config.model.streams) > 1 else keys
+
+    @classmethod
+    def part_names(cls, config: Config) -> list[str]:
+        return ["attention", "head", "semantic_graph"] if "graph" in config.reads else ["attention", "head"]
+
+    @classmethod
+    def settle(cls, config: Config, store: Store, has_generator: bool) -> Config:
+        streams = [stream for stream in config.model.streams if stream not in VISUAL or store.feature_width]
+        if 0 < len(streams) < len(config.model.streams):
+            log.info("The store has no regions' features, so the %s stream trains alone.", " and the ".join(streams))
+        if not streams:
+            remedy = "Prepare it with --features or --detector."
+            raise InputError(f"The visual stream needs regions' features, and {store.path} has none. {remedy}")
+        return config.set({"model.streams": streams})
+
+    @classmethod
+    def task(cls, setup: Setup, course: Course) -> Answering:
+        return Replayed(cls, setup, course)
 
 
-def answer_losses(logits: dict[str, Tensor], credit: Tensor, smoothing: float) -> dict[str, Loss]:
-    """Eq. 4: a cross-entropy for each head. credit: [question, answer], what each answer would earn."""
-    target = credit / credit.sum(1, keepdim=True).clamp(min=1e-9)
-    return {
-        name: Loss(F.cross_entropy(x, target, reduction="sum", label_smoothing=smoothing), len(target))
-        for name, x in logits.items()
-    }
+class Replayed(Answering):
+    def replays(self, model: SAVQA, workers: int) -> bool:
+        # A user's own part may do what a recording cannot hold.
+        small = self.schedule.batch <= MOST_REPLAYED * workers
+        model.replayed = model.device.type == "cuda" and small and not self.setup.parts
+        return model.replayed
 
 
-def late_fusion(logits: dict[str, Tensor]) -> Tensor:
-    """The mean of the heads' log-probabilities, [question, answer]."""
-    return torch.stack([x.log_softmax(-1) for x in logits.values()]).mean(0)
-
-
-@torch.no_grad()
-def start_answers_at(layer: nn.Linear, vectors: Tensor, length: float) -> None:
-    """Starts a head's last layer at the answers' word vectors, [answer, width]. This is not in the paper.
-
-    With a few examples of each answer, naming a node is then one map to learn, not one for every answer.
-    """
-    vectors = vectors - vectors.mean(0)
-    main = vectors @ torch.linalg.svd(vectors, full_matrices=False).Vh[: layer.in_features].T
-    rotation = nn.init.orthogonal_(torch.empty(main.shape[1], layer.in_features))
-    layer.weight.copy_(length * F.normalize(main @ rotation))
+def head_names(config: Config) -> list[str]:
+    """One head for each stream, numbered where a stream comes twice, and one for their early fusion."""
+    streams = config.model.streams
+    names = [f"{stream}_{n}" if streams.count(stream) > 1 else stream for n, stream in enumerate(streams, 1)]
+    if len(names) == 1:
+        return names
+    return [*names, "fused"] if config.model.stream_heads else ["fused"]

@@ -2,15 +2,17 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from savqa.config import SNS
-from savqa.layers import MLP, Loss, standard
+from savqa.layers import MLP, standard
+from savqa.task import Loss, Network
 
 
-class SuperNodeSelection(nn.Module):
+class SuperNodeSelection(Network):
     """Puts names (f) and regions (v) in one space."""
 
+    terms = ("mil", "contrastive", "distance")
     vectors: Tensor
 
     def __init__(self, config: SNS, vectors: Tensor, feature_width: int) -> None:

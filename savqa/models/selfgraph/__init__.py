@@ -1,1 +1,3 @@
 """SelfGraphVQA (Souza et al.)."""
+
+STREAMS = ("selfgraph",)

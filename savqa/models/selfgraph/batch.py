@@ -1,17 +1,22 @@
 """Questions and their graphs to one batch for SelfGraphVQA: one node an object, and one edge a linked pair."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 from torch import as_tensor as tensor
 
+from savqa.data.examples import Example
 from savqa.data.scene import SceneGraph, iou
-from savqa.data.words import first_seen
+from savqa.data.words import Lexicon, first_seen
+from savqa.models.interface import Setup
 from savqa.models.layout import positions
 from savqa.models.packed import Packed
+from savqa.models.selfgraph.bert import WordPieces
+from savqa.scene_graphs.labels import Labelling, Labels
 
 SAME_OBJECT = 0.5  # IoU
 
@@ -35,20 +40,6 @@ class Bag:
 
 
 @dataclass(frozen=True)
-class GATBatch:
-    text: Text
-    graphs: int  # one for each question; with a second view, those graphs follow in the same order
-    graph: Tensor  # [node]: whose it is
-    boxes: Tensor  # [node, 4]
-    names: Bag
-    attributes: Bag
-    edges: Tensor  # [2, edge]: subject and object
-    predicates: Bag
-    regions: Any = None  # with the link regulariser, what the generator takes
-    extra: Sequence[str] = ()  # answers beyond the list: the classifier can give none
-
-
-@dataclass(frozen=True)
 class Correspondence:
     """How a batch's two views relate. Index matrices are [view, question, slot], padded with -1."""
 
@@ -56,6 +47,66 @@ class Correspondence:
     matched: Tensor  # the nodes that show one object, slot by slot, of the questions with two or more such
     node_count: int  # in both views
     matched_count: int
+
+
+@dataclass(frozen=True)
+class GATBatch:
+    text: Text
+    views: int  # With two, the second view's graphs follow the first's, in the same order.
+    graph: Tensor  # [node]: whose it is
+    boxes: Tensor  # [node, 4]
+    names: Bag
+    attributes: Bag
+    edges: Tensor  # [2, edge]: subject and object
+    predicates: Bag
+    regions: Any = None  # with the link regulariser, what the generator takes
+    correspondence: Correspondence | None = None
+    links: Tensor | None = None  # [2, pair]: rows of the generator's pairs that join the same two objects
+
+
+class Batcher:
+    """It takes BERT's word pieces and its generator's labels from the run's folder, where the model has those."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, own = setup, setup.config.selfgraph
+        self.pieces = WordPieces(setup.folder / "bert") if own.encoder == "bert" else None
+        self.labelling = lru_cache(1)(self._labelling)
+
+    def __call__(
+        self, examples: Sequence[Example], others: Sequence[Example] = (), frames: Sequence[np.ndarray] = ()
+    ) -> GATBatch:
+        """`others` are the same examples in a second view, and `frames` their boxes on the original photo."""
+        lexicon, both = examples[0].lexicon, [*examples, *others]
+        scenes, questions = [e.scene.context_as_objects() for e in both], [e.tokens for e in examples]
+        labelling = self.labelling(lexicon) if self.setup.config.selfgraph.link else None
+        predicates = labelling.word["predicates"] if labelling else lexicon.ids(())
+        batch = collate(
+            questions, scenes, partial(self._spell, labelling.lexicon if labelling else lexicon), predicates
+        )
+        pairs = batch.edges.numpy().T
+        if others:
+            correspondence, twins = correspond([*(scene.boxes for scene in scenes[: len(examples)]), *frames])
+            # After the edges, the generator gets each as the other view shows it, where that has both ends.
+            twinned = np.flatnonzero((twins[pairs] >= 0).all(1))
+            links = tensor(np.stack([twinned, len(pairs) + np.arange(len(twinned))]))
+            batch = replace(batch, correspondence=correspondence, links=links)
+            pairs = np.concatenate([pairs, twins[pairs[twinned]]])
+        if not labelling:
+            return batch
+        regions = [e.regions for e in both if len(e.regions.boxes)] or [both[0].regions]
+        return replace(batch, regions=labelling.batch(regions, pairs))
+
+    def _labelling(self, lexicon: Lexicon) -> Labelling:
+        setup = self.setup
+        return Labelling(Labels.load(setup.folder / "generator"), setup.config.generator, lexicon, setup.feature_width)
+
+    def _spell(self, lexicon: Lexicon, labels: np.ndarray, questions: Sequence[np.ndarray]) -> Text:
+        words, vectors = lexicon.words, lexicon.vectors
+        if not self.pieces:
+            tokens = padded(questions)
+            return Text(tensor(vectors[labels]), tensor(vectors[tokens]), tensor(tokens >= 0))
+        tokens = padded([self.pieces.question(words[n] for n in question) for question in questions])
+        return Text(tensor(padded([self.pieces.label(words[n]) for n in labels])), tensor(tokens), tensor(tokens >= 0))
 
 
 def collate(
@@ -77,7 +128,7 @@ def collate(
 
     return GATBatch(
         text=spell(distinct, questions),
-        graphs=len(scenes),
+        views=len(scenes) // len(questions),
         graph=tensor(graph.question),
         boxes=tensor(graph.boxes),
         names=bag(graph.names[:, 0], names, graph.confidences),

@@ -4,37 +4,40 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save_file
-
-from savqa.config import SelfGraph
+from savqa.config import REVISIONS, SelfGraph
 from savqa.data.stage import stage
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import file_digest, read_json
+from savqa.task import WEIGHTS, write_tensors
 
 
 def fetch_bert(store: Store, config: SelfGraph) -> Path:
+    revision = REVISIONS.get(config.bert, "main")
+
     def build(folder: Path) -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()  # It would list the pre-training heads that are left out.
         try:
-            shape = transformers.AutoConfig.from_pretrained(config.bert, trust_remote_code=False)
+            shape = transformers.AutoConfig.from_pretrained(config.bert, trust_remote_code=False, revision=revision)
             if shape.model_type != "bert":
                 raise ValueError(f"it is a {shape.model_type}, not a BERT.")
             shape.num_hidden_layers = min(shape.num_hidden_layers, config.bert_layers)
-            options = {"config": shape, "use_safetensors": True, "add_pooling_layer": False}
+            options = {"config": shape, "use_safetensors": True, "add_pooling_layer": False, "revision": revision}
             model: Any = transformers.BertModel.from_pretrained(config.bert, attn_implementation="sdpa", **options)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(config.bert, trust_remote_code=False)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                config.bert, trust_remote_code=False, revision=revision
+            )
         except (OSError, ValueError) as error:
             remedy = "Without a network, run `savqa download models DIR` elsewhere and --set selfgraph.bert=DIR/bert."
             raise InputError(f"Cannot load {config.bert}: {str(error).splitlines()[0]} {remedy}") from None
         shape.save_pretrained(folder)
-        save_file(model.state_dict(), folder / "model.safetensors")
+        write_tensors(folder / WEIGHTS, model.state_dict())
         tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
 
-    local = [file_digest(path) for path in sorted(Path(config.bert).glob("*.safetensors"))]
+    local = [file_digest(path) for path in sorted(Path(config.bert).glob("[!.]*")) if path.is_file()]
     return stage(store, "bert", [local or config.bert, config.bert_layers], build)
 
 

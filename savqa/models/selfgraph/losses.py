@@ -7,7 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from savqa.config import SelfGraph
+from savqa.hardware import float32_on_cpu
 from savqa.layers import NEVER
+from savqa.models.selfgraph.batch import GATBatch
+from savqa.task import Loss
+
+TERMS = {"none": (), "local": ("local",), "global": ("global",), "selfsim": ("local", "selfsim")}
 
 
 class Predictor(nn.Sequential):
@@ -46,3 +52,30 @@ def cross_view_entropy(log_p: Tensor) -> Tensor:
 def spread(z: Tensor) -> Tensor:
     """Of [n, width] scaled to unit length: near 1 where they point every way, and 0 where they have collapsed."""
     return F.normalize(z.detach(), dim=-1).var(0, correction=0).sum().sqrt()
+
+
+@float32_on_cpu()
+def between_views(
+    config: SelfGraph, h: Predictor, batch: GATBatch, nodes: Tensor, pooled: Tensor, links: Tensor | None
+) -> dict[str, Loss]:
+    """The config's losses on a batch of two views."""
+    found, both, terms = {}, batch.correspondence, TERMS[config.similarity]
+    if both is None or not both.node_count:
+        return {}
+    if "global" in terms:
+        z = pooled[batch.graph[both.nodes[..., 0]]]
+        found["global"] = global_similarity(h(z.flatten(0, 1)).view_as(z), z), z.shape[:2].numel()
+    if "local" in terms:
+        p, z = _gathered(h(nodes), both.nodes), _gathered(nodes, both.nodes)
+        found["local"] = local_similarity(p, z, both.nodes >= 0), both.node_count
+    if "selfsim" in terms:
+        z = _gathered(nodes, both.matched)
+        found["selfsim"] = self_similarity(z, both.matched >= 0, config.temperature), both.matched_count
+    if links is not None and batch.links is not None:
+        found["link"] = cross_view_entropy(_gathered(links, batch.links)), batch.links.numel()
+    return {name: Loss(config.beta * x.float().sum(), count) for name, (x, count) in found.items()}
+
+
+def _gathered(x: Tensor, rows: Tensor) -> Tensor:
+    """`x[rows]`, whose gradient adds up in one order whatever the threads do. Padding gets the first row."""
+    return x.index_select(0, rows.flatten().clamp(min=0)).view(*rows.shape, x.shape[1])

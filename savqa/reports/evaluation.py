@@ -1,0 +1,172 @@
+"""A run's answers on a split of any compatible store, and their score."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from savqa.config import Config
+from savqa.data.division import complete, lacking
+from savqa.data.examples import Example, Examples
+from savqa.data.store import Split, Store
+from savqa.errors import InputError
+from savqa.files import PathLike
+from savqa.hardware import autocast, choose_device, moved
+from savqa.metrics import Marks, Question
+from savqa.models.explanations import Attention, Steps
+from savqa.models.inputs import shown_graphs
+from savqa.models.interface import Model, late_fusion
+from savqa.models.parts import Parts, UserParts
+from savqa.models.registry import with_inputs
+from savqa.progress import progress
+from savqa.scene_graphs.noise import lots, noisy_question
+from savqa.scene_graphs.views import TEST_TURN, best_augmentation, noisy_graphs, view
+from savqa.training.loader import fed
+from savqa.training.loop import SCORED_AT_ONCE
+from savqa.training.run import Run
+
+log = logging.getLogger(__name__)
+MOST_LACKING = 0.05
+NOISES = ("image", "question", "both")
+Ranking = list[tuple[str, float]]
+
+
+@torch.no_grad()
+def rank(model: Model, example: Example) -> Ranking:
+    """Every answer with its probability, the likeliest first."""
+    batch = moved(model.batch([example]), model.device)
+    with autocast(model.device, model.setup.config.precision):
+        shares = late_fusion(model.logits(batch))[0].softmax(0).tolist()
+    return sorted(zip(model.answers_in(batch), shares, strict=True), key=lambda row: -row[1])
+
+
+class Answerer:
+    """A run's model on one split of a store. Without a split named: test-dev where the graphs allow, else val."""
+
+    def __init__(
+        self,
+        run: Run,
+        store: Store,
+        split: str | None = None,
+        graphs: str | None = None,
+        device: str = "auto",
+        parts: UserParts = None,
+        noise: str | None = None,
+    ) -> None:
+        if noise not in (None, *NOISES):
+            raise InputError(f"--noise is {noise!r}; it takes {' or '.join(NOISES)}.")
+        self.run, self.store, own, place = run, store, Parts.of(parts), choose_device(device)
+        run.check_parts(own)
+        asked = run.config if graphs in (None, "auto") else run.config.set({"graphs": graphs})
+        self.config = config = with_inputs(asked, own)
+        run.check_compatible(store, config.uses_regions)
+        if config.generated and not run.config.generated:
+            raise InputError(f"{run.path} was trained on true graphs and has no generator. Use --graphs true.")
+        if config.reads != run.config.reads and run.manifest["feature_width"]:
+            remedy = "Use --graphs predicted."
+            raise InputError(f"{run.path} reads each object's region, and a true graph has none. {remedy}")
+        self.split = store.split(name := split or default_split(store, config))
+        _check_coverage(self.split, store, config)
+        self.noise = [best_augmentation(store, config)] if noise in ("image", "both") else []
+        regions = view(store, name, self.noise[0], TEST_TURN, 0, device).regions if {*self.noise} - {"graph"} else None
+        shown = shown_graphs(store, name, config, run.path, place, view=regions)
+        if self.noise and config.graphs_used == "true":
+            shown = noisy_graphs(store, name, shown)
+        if noise in ("question", "both"):
+            self.noise.append("question")
+            self.words = np.unique(self.split.tokens.values)
+        self.examples = Examples(store, name, config, shown, regions)
+        self.model = run.load(config, self.examples.lexicon, own, place)
+
+    def example(self, row: int) -> Example:
+        example = self.examples[row]
+        if "question" not in self.noise:
+            return example
+        tokens = noisy_question(example.tokens, self.words, lots(self.split.table.keys[row]))
+        return dataclasses.replace(example, tokens=tokens, text=" ".join(self.split.words[token] for token in tokens))
+
+    def batch(self, rows: Sequence[int] | np.ndarray) -> Any:
+        return self.model.batch([self.example(row) for row in rows])
+
+    @torch.no_grad()
+    def answer(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        model, size, chosen = self.model, SCORED_AT_ONCE[self.model.device.type], []
+        jobs = [rows[start : start + size] for start in range(0, len(rows), size)]
+        feeding = fed(self.batch, jobs, len(jobs), model.device, model.slow_to_batch)
+        with autocast(model.device, self.config.precision), feeding as stream:
+            for batch in progress(stream, "Answering", len(jobs)):
+                answers = model.answers_in(batch)
+                chosen += [answers[n] for n in late_fusion(model.logits(batch)).argmax(1).tolist()]
+        return chosen
+
+    def explain(self, row: int, **options: Any) -> tuple[Attention | Steps, Ranking]:
+        """What the model attended to for one question, and its answers."""
+        found = self.model.explain(example := self.example(row), **options)
+        answered = dataclasses.replace(found.example, answers=self.split.answers_to(row))
+        return dataclasses.replace(found, example=answered), rank(self.model, example)
+
+    @cached_property
+    def predictions(self) -> dict[str, str]:
+        return dict(zip(self.split.table.keys, self.answer(range(len(self.split))), strict=True))
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        return [self.split.question(row) for row in range(len(self.split))]
+
+    def marks(self) -> Marks:
+        return Marks.of(self.questions, self.predictions)
+
+    def scores(self, choices: PathLike | None = None) -> dict[str, Any]:
+        split = self.split
+        check_scorable(self.run, self.store, split)
+        balanced = [q for q in self.questions if q.scored]
+        if not balanced:
+            raise InputError(f"{split.name} has no balanced questions, and only those are scored.")
+        return {
+            "data": self.store.manifest["name"],
+            "made_up": self.store.manifest["made_up"],
+            "split": split.name,
+            "graphs": self.config.graphs_label,
+            "noise": self.noise,
+            "streams": list(self.config.model.streams),
+            "incomplete": int((~complete(split, self.store, self.config)).sum()),
+            "most_frequent_answer": round(100 * float(np.mean([q.credit(self.run.answers[0]) for q in balanced])), 2),
+            **self.store.dataset.scores(self.questions, self.predictions, choices),
+        }
+
+
+def check_scorable(run: Run, store: Store, split: Split) -> None:
+    store.dataset.require("score")
+    if not split.answered.any():
+        raise InputError(f"The questions of {split.name} have no answers to score by. `savqa predict` answers them.")
+    if overlap := {image for used in run.images for image in used.among(store, split.images, held_out=True)}:
+        raise InputError(
+            f"{len(overlap):,} images of {split.name}, such as {min(overlap)}, are among those that train {run.path} "
+            "or choose its checkpoint, so a score on them would flatter it. Score a split of other images."
+        )
+
+
+def default_split(store: Store, config: Config) -> str:
+    splits = [store.split(name) for name in ("testdev", "val") if name in store.splits]
+    answered = [split for split in splits if split.answered.any()]
+    if not answered:
+        raise InputError(f"{store.path} has no testdev or val split with answers to score on.")
+    covered = [split for split in answered if (~complete(split, store, config)).mean() <= MOST_LACKING]
+    return (covered or answered)[0].name
+
+
+def _check_coverage(split: Split, store: Store, config: Config) -> None:
+    count = (~complete(split, store, config)).sum()
+    what = " or ".join(what for what, rows in lacking(split, store, config).items() if rows.any())
+    message = f"{count:,} of the {len(split):,} questions of {split.name} are on images without {what}."
+    if count > MOST_LACKING * len(split):
+        remedy = f"Prepare the store with {split.name}_sceneGraphs.json, or use --graphs predicted."
+        raise InputError(
+            f"{message} {'Prepare the store with their --features or photos.' if 'regions' in what else remedy}"
+        )
+    if count:
+        log.warning("%s They are answered without.", message)

@@ -1,0 +1,214 @@
+"""A training as it is asked for: fitted to its store, checked against its run folder, and turned into a task."""
+
+import dataclasses
+import logging
+import uuid
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from savqa.config import Config
+from savqa.data.division import Used, annotated_images, answer_list, divide, held_out_images
+from savqa.data.examples import Examples
+from savqa.data.stage import adopt
+from savqa.data.store import Store
+from savqa.errors import InputError
+from savqa.files import build_once, vacate, write_json
+from savqa.models.inputs import shown_graphs
+from savqa.models.interface import Answering, Course, Setup
+from savqa.models.parts import Parts, UserParts, with_settings
+from savqa.models.registry import find_model, used_keys, with_inputs
+from savqa.models.sa_vqa.selection import Selecting, add_sns_folds, train_sns
+from savqa.scene_graphs.folds import FOLDS
+from savqa.scene_graphs.labels import is_trained
+from savqa.scene_graphs.stages import add_generator_folds, predicted_graphs, train_generator
+from savqa.source import package_code
+from savqa.task import WEIGHTS, Fit
+from savqa.training.checkpoint import STATE, read_progress
+from savqa.training.loop import pretrainer
+from savqa.training.monitor import fit_here
+from savqa.training.run import FORMAT, Run
+
+log = logging.getLogger(__name__)
+
+
+class Plan:
+    """The model starts from `parent`'s weights, and `donor` lends its generator and SNS.
+
+    Making one raises an InputError that says why, where the config cannot train on the store.
+    """
+
+    def __init__(
+        self, store: Store, config: Config, parts: UserParts = None, parent: Run | None = None, donor: Run | None = None
+    ) -> None:
+        self.store, self.parts, self.parent, self.donor = store, Parts.of(parts), parent, donor
+        self.kind = find_model(config, self.parts)
+        self.config = self._settle(config)
+        names = ["model", "loss", *self.kind.part_names(self.config)]
+        if unused := self.parts.keys() - names:
+            raise InputError(f"The part {min(unused)!r} is not used by this model. Its parts are {', '.join(names)}.")
+        if parent:
+            self._check_parent(parent)
+
+    def _settle(self, config: Config) -> Config:
+        """The config with what depends on the store, on own parts and on the donor filled in."""
+        store, donor = self.store, self.donor
+        config = with_settings(config, self.kind, *([self.parts["loss"]] if "loss" in self.parts else []))
+        if "model" in self.parts:
+            config = config.set({"model.streams": self.kind.__name__})
+        if config.graphs == "auto":
+            config = config.set({"graphs": "predicted" if store.regions or donor else "true"})
+        self.has_generator = is_trained(donor.path / "generator") if donor else bool(annotated_images(store, config)[0])
+        config = with_inputs(self.kind.settle(with_inputs(config, self.parts), store, self.has_generator), self.parts)
+        if config.uses_regions and not (store.regions if config.generated else store.feature_width):
+            wanted = "Predicted graphs need regions" if config.generated else "The model reads regions' features"
+            raise InputError(f"{wanted}, and {store.path} has none. Prepare it with --features or --detector.")
+        if config.wrong_names and config.graphs_used not in ("true", "named"):
+            raise InputError("wrong_names replaces annotated names, so it takes --graphs true or named.")
+        if donor:
+            if not config.generated or not donor.config.generated:
+                raise InputError(f"--generator takes predicted graphs, both in this training and in {donor.path}.")
+            if config.model.supernode == "sns" and not (donor.path / "sns").exists():
+                raise InputError(f"{donor.path} has no SNS. Give a run that has, or --set model.supernode=generator.")
+            donor.check_compatible(store, regions=True)
+            sns = dataclasses.replace(donor.config.sns, folds=max(donor.config.sns.folds, config.sns.folds))
+            return dataclasses.replace(config, generator=donor.config.generator, sns=sns)
+        if self.has_generator or not config.generated:
+            return config
+        if not store.detector_labels["names"]:
+            raise InputError(
+                f"{store.path} has regions without labels, and too few training scene graphs to learn any from. Give "
+                "--generator a run that was trained on such regions, or prepare it with train_sceneGraphs.json."
+            )
+        log.info("There is nothing to train a generator on, so the regions' own labels make the graphs.")
+        return config.set({"model.supernode": "even"}) if config.model.supernode == "sns" else config
+
+    def _check_parent(self, parent: Run) -> None:
+        parent.check_parts(self.parts)
+        theirs, ours = parent.config.flat(), self.config.flat()
+        for key in ("model.streams", *self.kind.shape):
+            if theirs[key] != ours[key]:
+                raise InputError(f"--init {parent.path} has {key} {theirs[key]}, not {ours[key]}. Use its preset.")
+        parent.check_compatible(self.store, parent.config.uses_regions and self.config.uses_regions)
+
+    @property
+    def keys(self) -> list[str]:
+        """The config keys that this training uses."""
+        return used_keys(self.config, self.parts, learns_graphs=self.has_generator and not self.donor)
+
+    @cached_property
+    def code(self) -> str:
+        """A hash of the source that trains it. A user's own parts have theirs."""
+        return package_code(__name__, self.kind.__module__)
+
+    @cached_property
+    def seen(self) -> frozenset[str]:
+        """The store's training images that the parent has trained on, which cannot choose a checkpoint."""
+        split, earlier = self.store.split("train"), self.parent.images if self.parent else []
+        images = {*split.images, *split.graphs} if earlier else set()
+        return frozenset(image for used in earlier for image in used.among(self.store, images, held_out=False))
+
+    @cached_property
+    def division(self) -> tuple[np.ndarray, np.ndarray]:
+        return divide(self.store, self.config, held_out_images(self.store, self.config.held_out) - self.seen)
+
+    def create(self, path: Path) -> Run:
+        store, config, split = self.store, self.config, self.store.split("train")
+        # Stages and made-up questions also use the images that have no question.
+        images, held = {*split.images, *split.graphs}, held_out_images(store, config.held_out) - self.seen
+        used = Used(sorted(images - held), sorted(held), store.identify(images))
+        earlier = [vars(record) for other in (self.parent, self.donor) if other for record in other.images]
+        manifest = {
+            "format": FORMAT,
+            "id": uuid.uuid4().hex,
+            "finished": False,
+            "store": {key: store.manifest[key] for key in ("name", "dataset", "made_up", "fingerprint")},
+            "signatures": store.manifest["signatures"],
+            "feature_width": store.feature_width,
+            "detector": store.manifest["detector"],
+            "questions": len(self.division[0]),
+            "reads": config.reads,
+            "keys": self.keys,
+            "added": [],  # the keys that its first format lacked
+            "code": self.code,
+            "parts": self.parts.record,
+            "init": self.parent.identity if self.parent else None,
+            "generator": self.donor.identity if self.donor else None,
+            "provenance": [],
+            "files": {},
+        }
+
+        def build(folder: Path) -> None:
+            write_json(folder / "run.json", manifest, indent=1)
+            write_json(folder / "config.json", config.flat(), indent=1)
+            write_json(folder / "answers.json", answer_list(split, self.division[0], config))
+            write_json(folder / "images.json", vars(used) | {"earlier": earlier})
+
+        vacate(path, "It is not a run. Give another --out.")
+        return Run(build_once(path, build))
+
+    def resume(self, run: Run) -> None:
+        """Refuses a run that is not this training's. One of an older format keeps the values that it had to have."""
+        remedy, old = "Give another --out.", run.config.flat()
+        for option, given in (("init", self.parent), ("generator", self.donor)):
+            if ((had := run.manifest[option]) and had["weights"]) != (given and given.identity["weights"]):
+                raise InputError(f"{run.path} started from {had['name'] if had else 'no run'} as --{option}. {remedy}")
+        if self.store.manifest["fingerprint"] != run.manifest["store"]["fingerprint"]:
+            raise InputError(f"{run.path} was trained on another store than {self.store.path}. {remedy}")
+        run.check_parts(self.parts, training=True)
+        self.config = self.config.set({key: old[key] for key in run.manifest["added"]})
+        new, epochs = self.config.flat(), self.config.train.epochs
+        changed = [
+            f"{key} was {old[key]}, not {new[key]}" for key in new if old[key] != new[key] and key != "train.epochs"
+        ]
+        if changed:
+            raise InputError(f"{run.path} has another config: {'; '.join(changed)}. {remedy}")
+        if run.manifest["code"] not in (None, self.code):
+            log.warning("%s was trained with another source of savqa. Another --out trains anew.", run.path)
+        if run.finished and epochs == run.config.train.epochs:
+            return
+        if (run.path / WEIGHTS).exists() and not (run.path / STATE).exists():
+            raise InputError(f"{run.path} has no {STATE} to go on from. Give another --out, with this run as --init.")
+        if epochs != run.config.train.epochs and epochs <= (done := read_progress(run.path).epochs):
+            raise InputError(f"{run.path} has trained {done} epochs already. Ask for more, or give another --out.")
+
+    def task(self, run: Run, device: torch.device, fit: Fit) -> Answering:
+        """Builds every stage on the way. The run gets its own copy of those that it needs, and trains with that."""
+        store, config = self.store, self.config
+        if config.generated:
+            self._adopt_stages(run, device, fit)
+        examples = Examples(store, "train", config, shown_graphs(store, "train", config, run.path, device, True))
+        training, held_out = divide(store, config, run.images[0].held_out)
+        setup = Setup(config, run.answers, examples.lexicon, store.feature_width, self.parts, run.path)
+        parent = self.parent.path if self.parent else None
+        return self.kind.task(setup, Course(examples, training, held_out, device, parent, self.seen))
+
+    def selecting(self, device: torch.device) -> Selecting:
+        """SNS's own task, for a search of its keys."""
+        store, config = self.store, self.config
+        generator = train_generator(store, config, pretrainer(fit_here(device), device))
+        graphs = predicted_graphs(store, "train", config, generator, device, training=True)
+        return Selecting(store, config, generator, graphs, annotated_images(store, config)[0])
+
+    def _adopt_stages(self, run: Run, device: torch.device, fit: Fit) -> None:
+        store, config, donor = self.store, self.config, self.donor
+        generator, sns, here = run.path / "generator", run.path / "sns", pretrainer(fit_here(device), device)
+
+        def trained_on() -> list[str]:
+            """Format 1 kept no folds, so those are trained here, for the images of this store that it has seen."""
+            images = annotated_images(store, config)[0]
+            return sorted(donor.images[0].among(store, images, held_out=False)) if donor else images
+
+        if not generator.exists():
+            adopt(donor.path / "generator" if donor else train_generator(store, config, here), generator)
+        if not (generator / FOLDS).exists():
+            add_generator_folds(generator, store, config, trained_on(), here)
+        if config.model.supernode == "sns":
+            graphs = predicted_graphs(store, "train", config, generator, device, training=True)
+            if not sns.exists():
+                there = pretrainer(fit, device)
+                adopt(donor.path / "sns" if donor else train_sns(store, config, generator, graphs, there, here), sns)
+            if not (sns / FOLDS).exists():
+                add_sns_folds(sns, store, config, generator, graphs, trained_on(), here)
