@@ -135,7 +135,7 @@ class Config:
     generator: Generator = Generator()
     sns: SNS = SNS()
     own: tuple[tuple[str, Any], ...] = ()  # the settings of a user's model or loss, under the keys own.NAME
-    reads: tuple[str, ...] = ("graph",)  # No key: the model says whether it reads an image's graph and features.
+    reads: tuple[str, ...] = ("graph",)  # No key: the model says whether it reads an image's graph, features, photo.
 
     @property
     def graphs_used(self) -> str:

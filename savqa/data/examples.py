@@ -24,7 +24,7 @@ class Example:
     scene: SceneGraph  # annotated or predicted; empty for a model that reads no graph
     regions: Regions  # none for a model that reads no features
     lexicon: Lexicon = field(repr=False)
-    photo: Path | None = None
+    photo: Path | None = None  # its file, for a model that reads it
     answers: Sequence[tuple[str, float]] = ()  # each with what it earns; only in training
     made_up: bool = False
 
@@ -77,4 +77,5 @@ class Examples:
     def about(self, image: str, text: str, tokens: np.ndarray, heads: np.ndarray) -> Example:
         """Any question about one of the split's images."""
         scene, regions = self.graphs.get(image, self._no_scene), self.regions.get(image, self._no_regions)
-        return Example(text, tokens, heads, scene, regions, self.lexicon, self.store.photo(image))
+        photo = self.store.photo(image) if "photo" in self.config.reads else None
+        return Example(text, tokens, heads, scene, regions, self.lexicon, photo)

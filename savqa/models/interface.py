@@ -58,7 +58,7 @@ class Model(Network):
 
     terms: Sequence[str] = ("answer",)
     outputs: tuple[str, ...] = ("heads.",)
-    reads: ClassVar[tuple[str, ...]] = ("graph",)  # of an image, beside the question: "graph", "features" or neither
+    reads: ClassVar[tuple[str, ...]] = ("graph",)  # of an image, beside the question: any of graph, features, photo
     uses: ClassVar[tuple[str, ...]] = ()  # the config keys that it reads, beyond the schedule and its own settings
     shape: ClassVar[tuple[str, ...]] = ()  # the keys that it must share with a run that it starts from
 
@@ -107,8 +107,10 @@ class Model(Network):
     # These are asked of the class, before there is a model.
     @classmethod
     def inputs(cls, config: Config) -> tuple[str, ...]:
-        if {*cls.reads} - {"graph", "features"}:
-            raise InputError(f"{cls.__name__}.reads is {cls.reads!r}; it takes a tuple of 'graph' and 'features'.")
+        if {*cls.reads} - {"graph", "features", "photo"}:
+            raise InputError(
+                f"{cls.__name__}.reads is {cls.reads!r}; it takes a tuple of 'graph', 'features' and 'photo'."
+            )
         return tuple(cls.reads)
 
     @classmethod

@@ -106,7 +106,8 @@ class Answerer:
     def explain(self, row: int, **options: Any) -> tuple[Attention | Steps, Ranking]:
         """What the model attended to for one question, and its answers."""
         found = self.model.explain(example := self.example(row), **options)
-        answered = dataclasses.replace(found.example, answers=self.split.answers_to(row))
+        photo, answers = self.store.photo(self.examples.image(row)), self.split.answers_to(row)
+        answered = dataclasses.replace(found.example, photo=photo, answers=answers)
         return dataclasses.replace(found, example=answered), rank(self.model, example)
 
     @cached_property

@@ -55,7 +55,9 @@ def ask(
 
 
 @lru_cache(1)
-def _loaded(path: Path, state: Any, detector: str | Detector | None, vectors: PathLike | None, device: str, parts: Any) -> "Asker":
+def _loaded(
+    path: Path, state: Any, detector: str | Detector | None, vectors: PathLike | None, device: str, parts: Any
+) -> "Asker":
     return Asker(path, detector=detector, vectors=vectors, device=device, parts=dict(parts))
 
 
