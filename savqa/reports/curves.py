@@ -90,7 +90,7 @@ def side_by_side(comparison: Comparison) -> Figure:
         by_epoch.set(title="Held-out training images", xlabel="epoch", ylabel="accuracy (%)")
         final.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
         bars = "A bar that crosses the line is within noise." if len(names) > 1 else "The bar is around their mean."
-        final.set_xlabel(f"accuracy (%) of each seed, with 95% margins over images and seeds\n{bars}")
+        final.set_xlabel(f"accuracy (%); 95% bars over images and seeds\n{bars}")
         final.set_title(comparison.title(names).replace("; ", "\n"))
     return figure
 
