@@ -18,7 +18,7 @@ from savqa.files import replacing
 SHOWN = ["image/png", "text/x-python", "text/markdown", "text/html", "text/plain"]  # the first that an output has
 TABLE_TAGS = {"div", "p", "table", "caption", "thead", "tbody", "tr", "th", "td"}
 # Jupyter looks for nbconvert's templates only in this environment, which may borrow nbconvert from another.
-TEMPLATES = Path(nbconvert.__file__).parent / "../../../../share/jupyter/nbconvert/templates"
+TEMPLATES = str(Path(nbconvert.__file__, "../../../../../share/jupyter/nbconvert/templates").resolve())
 
 
 def write_report(path: Path, notebooks: Sequence[Path], title: str, note: str) -> None:
@@ -34,7 +34,8 @@ def write_report(path: Path, notebooks: Sequence[Path], title: str, note: str) -
     exporter = nbconvert.HTMLExporter(
         template_name="basic",
         template_file=str(Path(__file__).with_name("report.html.j2")),
-        extra_template_basedirs=[str(TEMPLATES.resolve())],
+        extra_template_basedirs=[TEMPLATES],
+        extra_template_paths=[TEMPLATES],
         config=Config(NbConvertBase=Config(display_data_priority=SHOWN)),
         exclude_input_prompt=True,
         exclude_output_prompt=True,
