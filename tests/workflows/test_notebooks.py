@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import nbformat
 import papermill
 import pytest
-from helpers import editing, mlflow_runs
+from helpers import editing, mlflow_runs, small_bert
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 import savqa
@@ -59,8 +59,16 @@ def test_the_wheel_holds_every_source_file(wheel):
     assert {path.relative_to(ROOT).as_posix() for path in sources} <= set(ZipFile(wheel).namelist())
 
 
-def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(installed, store, tmp_path, monkeypatch):
+def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(installed, scenes, tmp_path, monkeypatch):
+    files = shutil.copytree(scenes, tmp_path / "files")
+    for path in files.glob("*_questions.json"):
+        with editing(path) as questions:
+            for key in [key for key in questions if not key.endswith(("-0", "-1"))]:
+                del questions[key]
+    store = savqa.prepare("gqa", files, tmp_path / "store")
+    # A folder with the name of the hub's BERT is taken in its place. The real one makes each run over 200 MB.
     monkeypatch.chdir(tmp_path)
+    small_bert(store, tmp_path / savqa.load_config("selfgraph-bert").selfgraph.bert)
     out = tmp_path / "my {tables} é"
     command = [installed, "reproduce", store.path, "--out", out, "--size", "tiny", "--device", "cpu"]
     with subprocess.Popen([*command, "--only", "table2", "--workers", "1"], stderr=subprocess.PIPE, text=True) as first:
