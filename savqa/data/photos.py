@@ -114,7 +114,3 @@ def open_photo(path: Path, large_enough: int = 768) -> Image.Image:
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo.convert("RGB")
-
-
-def photo_size(path: Path | None) -> tuple[int, int] | None:
-    return open_photo(path, MAX_PIXELS).size if path else None

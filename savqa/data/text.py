@@ -99,10 +99,11 @@ def _read_glove(path: Path, wanted: Collection[str]) -> dict[str, np.ndarray]:
                     continue
                 width = width or len(fields) - 1
                 if width < 2 or len(fields) <= width:
-                    raise ValueError(f"expected a word and its vector, found {len(fields)} fields")
+                    raise ValueError
                 word = " ".join(fields[:-width])  # Some of GloVe's tokens contain spaces.
                 if word in wanted and word not in known:
                     known[word] = np.asarray_chkfinite(fields[-width:], np.float32)
-    except ValueError as error:
-        raise InputError(f"{path}, near line {max(number, 1)}, is not in GloVe's text layout: {error}.") from None
+    except ValueError:
+        layout = "UTF-8 text, with a word and its numbers on each line"
+        raise InputError(f"{path}, near line {max(number, 1)}, is not in GloVe's text layout: {layout}.") from None
     return known

@@ -55,8 +55,8 @@ class Lexicon:
     def load(cls, folder: Path) -> "Lexicon":
         try:
             return cls(read_json(folder / "words.json"), np.asarray(np.load(folder / "vectors.npy", mmap_mode="r")))
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"{folder / 'vectors.npy'} is missing or damaged ({error}). Copy it again.") from None
+        except (OSError, ValueError, EOFError):
+            raise InputError(f"{folder / 'vectors.npy'} is missing or damaged. Copy it again.") from None
 
 
 def first_seen(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from helpers import ALIGNED, train
 
 import savqa
 from savqa.data.features.layouts import open_features
+from savqa.data.features.networks import profile, same_network
 from savqa.data.images import Name
 from savqa.data.words import Vocabulary
 from savqa.reports.evaluation import Answerer
@@ -127,8 +128,63 @@ def test_layouts_of_one_width_are_told_apart_and_never_mixed(tmp_path):
 def test_a_cut_file_is_named(write, name, message, tmp_path):
     paths = write(tmp_path)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-13])
-    with pytest.raises(savqa.InputError, match=message):
+    with pytest.raises(savqa.InputError, match=f"{message}.*{'' if write is bottom_up else 'cut short'}"):
         read(paths)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ((*SIZE, 1, np.array([[400, 300, 50, 60]], "f4")), "the box 400, 300, 50, 60 has a negative size"),
+        ((-800, 600, 1, BOXES["12"]), "its image is -800 by 600"),
+        ((8, 6, 1, BOXES["12"]), "far outside an image of 8 by 6"),
+        (("wide", 600, 1, BOXES["12"]), "does not follow the bottom-up layout"),
+    ],
+)
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_a_whole_file_with_a_bad_row_is_not_called_cut(fields, message, end, tmp_path):
+    with pytest.raises(savqa.InputError, match=rf"a\.tsv, row 1.*{message}") as error:
+        read([save(tmp_path / "a.tsv", [row("12", *fields, FEATURES["12"])], end)])
+    assert "cut short" not in str(error.value)
+
+
+def test_boxes_as_shares_give_the_same_regions(tmp_path):
+    shares = BOXES["7"] / np.array(SIZE * 2, "f4")
+    found = read([save(tmp_path / "a.tsv", [row("7", *SIZE, 2, shares, FEATURES["7"])])])[1]
+    np.testing.assert_array_equal(found["7"].boxes, shares)
+
+
+def test_one_id_with_two_different_rows_is_refused(tmp_path):
+    paths = [save(tmp_path / f"{n}.tsv", [row("7", *SIZE, 1, BOXES["7"][n], FEATURES["7"][n])]) for n in (0, 1)]
+    assert list(read([paths[0], paths[0]])[1]) == ["7"]
+    with pytest.raises(savqa.InputError, match=r"0\.tsv, row 1, and others in .*1\.tsv, row 1"):
+        read(paths)
+
+
+def test_vinvl_vectors_that_end_in_no_box_stay_whole(tmp_path):
+    vinvl(tmp_path)
+    features = RNG.random((2, 32), "f4")
+    found = read([save(tmp_path / "features.tsv", [row("7", 2, features)])])[1]
+    np.testing.assert_array_equal(found["7"].features, features.astype("f2"))
+
+
+@pytest.mark.parametrize("keys", [("image_w", "image_h"), ("width", "height")])
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_npz_features_lie_either_way_round(keys, turn, tmp_path):
+    np.savez(tmp_path / "7.npz", x=turn(FEATURES["7"]), bbox=BOXES["7"], **dict(zip(keys, SIZE, strict=True)))
+    np.testing.assert_array_equal(read([tmp_path])[1]["7"].features, FEATURES["7"].astype("f2"))
+
+
+def test_two_networks_of_one_layout_and_width_are_told_apart():
+    def signatures(scale, regions=1000):
+        return {"regions": "bottom-up/512", "profile": profile(RNG.exponential(scale, (regions, 512)))}
+
+    one, other = RNG.random((2, 512))
+    assert same_network(signatures(one), signatures(one))
+    assert not same_network(signatures(one), signatures(other))
+    # Too few regions, features that are all alike, and format 1 give no evidence against it.
+    for unknown in (signatures(other, 50), signatures(1), {"regions": "bottom-up/512"}):
+        assert same_network(signatures(one), unknown)
 
 
 def test_regions_without_labels_train_a_generator_or_say_what_they_need(files, tmp_path):

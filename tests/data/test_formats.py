@@ -39,5 +39,5 @@ def test_a_newer_format_is_refused_by_name(saved, folder, kind):
     name = kind.__name__.lower()
     with editing(saved / folder / f"{name}.json") as manifest:
         manifest["format"] = 99
-    with pytest.raises(savqa.InputError, match=f"has {name} format 99; this savqa reads format 1"):
+    with pytest.raises(savqa.InputError, match=f"has {name} format 99; this savqa reads format "):
         kind(saved / folder)

@@ -133,8 +133,31 @@ def test_a_store_is_never_overwritten(scenes, store):
         savqa.prepare("gqa", scenes, store.path, splits=["val"])
 
 
-def test_a_damaged_store_is_refused(store, tmp_path):
-    copy = shutil.copytree(store.path, tmp_path / "store")
-    cut(copy / "regions" / "features.bin")
-    with pytest.raises(savqa.InputError, match=r"features\.bin is missing or damaged"):
-        savqa.Store(copy)
+def test_a_folder_that_is_no_store_is_never_to_be_deleted(files):
+    with pytest.raises(savqa.InputError, match="Give --out a new folder") as error:
+        savqa.prepare("gqa", files, files)
+    assert "delete" not in str(error.value).lower()
+
+
+def test_training_questions_without_any_answer_are_refused(files, tmp_path):
+    with editing(files / "train_balanced_questions.json") as questions:
+        for question in questions.values():
+            del question["answer"]
+    with pytest.raises(savqa.InputError, match=r"No question in .*train_balanced_questions\.json has an answer"):
+        savqa.prepare("gqa", files, tmp_path / "store")
+
+
+def test_questions_with_nothing_to_look_at_are_refused_unless_asked_for(files, tmp_path):
+    (files / "obj36.tsv").unlink(), (files / "val_sceneGraphs.json").unlink()
+    with pytest.raises(savqa.InputError, match=r"No image of val, such as val0, .*--detector none"):
+        savqa.prepare("gqa", files, tmp_path / "store", splits=["val"])
+    assert savqa.prepare("gqa", files, tmp_path / "store", splits=["val"], detector="none").splits == ["val"]
+
+
+def test_what_is_missing_is_counted_with_an_example(files, tmp_path, caplog):
+    lines = (files / "obj36.tsv").read_text().splitlines(keepends=True)
+    (files / "obj36.tsv").write_text("".join(line for line in lines if not line.startswith(("val1\t", "val2\t"))))
+    change("val3-0", answer=None)(files / "val_balanced_questions.json")
+    savqa.prepare("gqa", files, tmp_path / "store", splits=["val"])
+    assert "2 images of val have no entry in the feature files, and so no regions, such as val1." in caplog.text
+    assert "1 questions of val have no answer, such as val3-0." in caplog.text

@@ -11,4 +11,4 @@ class BottomUp(Rows):
 
     def parse(self, path: Path, where: str, fields: list[bytes]) -> Regions:
         _, width, height, count, boxes, features = fields
-        return self.regions(where, array(boxes, count), (float(width), float(height)), array(features, count))
+        return self.regions(where, array(boxes, count), (float(width), float(height)), self.vectors(features, count))

@@ -29,7 +29,7 @@ class LXMERT(Rows):
                 raise Malformed(f"a label goes past the {len(known)} lines of its vocabulary")
             labelled.append((known[ids], array(confidences, count)))
         size = float(width), float(height)
-        return self.regions(where, array(boxes, count), size, array(features, count), *labelled)
+        return self.regions(where, array(boxes, count), size, self.vectors(features, count), *labelled)
 
 
 def _labels(path: Path) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from savqa.data.checks import repaired
 from savqa.data.features.source import Entry, FeatureFiles, Wanted
-from savqa.data.photos import photo_size
+from savqa.data.photos import open_photo
 from savqa.data.scene import Regions
 from savqa.files import read_json
 
@@ -35,7 +35,8 @@ class ReadyMade(FeatureFiles):
         boxes, labels = np.reshape(graph["bbox"], (-1, 4)), np.array(graph["bbox_labels"], int)
         sure = np.array(graph["bbox_scores"])
         kept = (labels > 0) & (sure >= FAINT)
-        if size := photo_size(self.photo(name)):  # The boxes are on the photo as that program resized it.
+        if photo := self.photo(name):  # The boxes are on the photo as that program resized it.
+            size = open_photo(photo).size
             width, height = np.array(size) * min(600 / min(size), 1000 / max(size))
         else:
             repaired("ready-made graphs have no photo, so their image ends where their boxes do", where)

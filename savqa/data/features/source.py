@@ -1,5 +1,6 @@
 """What every source of regions shares."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ Labelled = tuple[Any, Any]  # labels as text, and their confidences; each [regio
 Wanted = Callable[[str], bool]  # of an image's name
 Entry = tuple[str, str, Regions]  # an image's name, where it stands, and its regions
 CUT = "The file is cut short: download or copy it again."
-FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError, BadZipFile)
+FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, BadZipFile, zlib.error)
 SLACK = 0.05  # of an image's side, by which a box may be off
 
 

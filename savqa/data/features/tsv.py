@@ -14,9 +14,18 @@ from savqa.errors import InputError
 
 class Rows(FeatureFiles):
     columns: int
+    width = 0  # of the last column's vectors, in the row before
 
     def parse(self, path: Path, where: str, fields: list[bytes]) -> Regions:
         raise NotImplementedError
+
+    def vectors(self, field: bytes, count: bytes) -> np.ndarray:
+        """The last column, in which a cut can leave an array that looks whole."""
+        values = array(field, count)
+        if values.shape[1] < self.width:
+            raise Incomplete(f"its features are {values.shape[1]} wide, and those before it {self.width}")
+        self.width = values.shape[1]
+        return values
 
     def entries(self, wanted: Wanted) -> Iterator[Entry]:
         """The released files hold broken rows whose image comes again, so those are judged last."""
