@@ -17,6 +17,7 @@ from savqa.reproduction.experiments import EXPERIMENTS
 from savqa.reproduction.notebooks import execute, notebooks
 from savqa.reproduction.study import Study
 from savqa.workflows.demo import made_up_store
+from savqa.workflows.reproduce import train_jobs
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKERS = 2
@@ -53,7 +54,7 @@ def refresh(source: Path, out: Path, **parameters: Any) -> None:
 with tempfile.TemporaryDirectory() as scratch:
     out = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
     study = Study(made_up_store(out), out, "demo")
-    study.train(study.jobs(EXPERIMENTS.values(), seeds=1), WORKERS)
+    train_jobs(study, study.jobs(EXPERIMENTS.values(), seeds=1), WORKERS)
     for source in notebooks():
         refresh(source, out, workers=WORKERS)
     refresh(*notebooks("ask"), out)

@@ -1,4 +1,4 @@
-"""Notebooks, executed, as one report."""
+"""Notebooks, executed, as one report. They import this file too, so papermill and nbconvert load only on use."""
 
 import logging
 import sys
@@ -9,14 +9,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-
 from savqa.data.store import Store
 from savqa.errors import FOR_THE_USER, InputError
 from savqa.files import digest, read_json, write_json
-from savqa.reports.html import write_report
 from savqa.reproduction import toy
 
 log = logging.getLogger(__name__)
@@ -62,6 +57,8 @@ def _sources(notebook: Mapping[str, Any]) -> str:
 
 
 def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, workers: int, device: str) -> Path:
+    from savqa.reports.html import write_report
+
     parameters = {"store": str(store.path), "out": str(out), "preset": preset, "workers": workers, "device": device}
     for n, source in enumerate(sources, 1):
         log.info("[%d/%d] %s", n, len(sources), source.name)
@@ -97,6 +94,10 @@ def notebooks(pattern: str = "[0-9]*") -> list[Path]:
 
 def execute(source: Path, target: Path, **parameters: Any) -> Path:
     """Executes one notebook, passing on its progress lines."""
+    import papermill
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+
     target.parent.mkdir(parents=True, exist_ok=True)
     # Not under TMPDIR, which can be too long for a socket.
     with tempfile.TemporaryDirectory(dir="/tmp") as sockets:

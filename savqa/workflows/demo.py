@@ -9,6 +9,7 @@ from savqa.hardware import choose_device, processors
 from savqa.presets import RECIPE, load_config
 from savqa.reproduction import toy
 from savqa.reproduction.experiments import families
+from savqa.reproduction.notebooks import check_folder, narrate, notebooks
 from savqa.training.run import Run
 from savqa.workflows.prepare import prepare
 from savqa.workflows.train import train
@@ -26,9 +27,6 @@ def demo(
     device: str = "auto",
 ) -> Path:
     """Runs the notebooks on `store`, or on scenes that it draws, and returns the report. Finished work is reused."""
-    # Every notebook imports this file for the toy data, and need not wait for papermill and nbconvert.
-    from savqa.reproduction.notebooks import check_folder, narrate, notebooks
-
     out, preset = Path(out).resolve(), preset or ("paper-small" if store else "demo")
     families(preset)
     workers = min(2, processors(choose_device(device))) if workers is None else workers

@@ -19,12 +19,12 @@ import savqa
 from savqa.reports import bars
 from savqa.reports.html import write_report
 from savqa.reports.tables import Table
-from savqa.reproduction import toy
+from savqa.reproduction import tables, toy
 from savqa.reproduction.experiments import EXPERIMENTS, Experiment
 from savqa.reproduction.notebooks import check_folder, execute, notebooks
 from savqa.reproduction.study import Study
-from savqa.reproduction.tables import Papers
 from savqa.workflows.demo import made_up_store
+from savqa.workflows.reproduce import train_jobs
 
 ROOT = Path(__file__).parents[2]
 
@@ -104,13 +104,12 @@ def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
     (files / "obj36.tsv").unlink()
     study = Study(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path, "tiny", "cpu")
     diverging = Experiment("exp14", "", "savqa", {"train.learning_rate": 1e30})
-    study.train(study.jobs([diverging, EXPERIMENTS["exp9"]], 1))
+    train_jobs(study, study.jobs([diverging, EXPERIMENTS["exp9"]], 1))
     with pytest.raises(savqa.InputError, match="diverged"):
         study.runs(diverging)
-    papers = Papers(study)
-    assert "Predicted graphs need regions" in str(papers.table_2()) and "not run" in str(papers.figure_5())
-    assert [row[2] == "not run" for row in papers.table_3().rows] == [False] + [True] * 5
-    assert "selfgraph.link=false" in str(papers.table_f1())
+    assert "Predicted graphs need regions" in str(tables.table_2(study)) and "not run" in str(tables.figure_5(study))
+    assert [row[2] == "not run" for row in tables.table_3(study).rows] == [False] + [True] * 5
+    assert "selfgraph.link=false" in str(tables.table_f1(study))
     with pytest.raises(savqa.InputError, match="--only table9 names nothing"):
         savqa.reproduce(study.store, tmp_path, only=["table9"])
 
@@ -122,8 +121,8 @@ def test_table_f2_takes_the_choices_that_lie_beside_the_questions(files, tmp_pat
             q["types"]["detailed"] = "any"
     (files / "val_choices.json").write_text(json.dumps({key: {"valid": every, "plausible": []} for key in questions}))
     study = Study(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path, "tiny", "cpu")
-    study.train(study.jobs([EXPERIMENTS["selfgraph-global-50"]], 1))
-    table = Papers(study).table_f2()
+    train_jobs(study, study.jobs([EXPERIMENTS["selfgraph-global-50"]], 1))
+    table = tables.table_f2(study)
     row = dict(zip(table.columns, table.rows[1], strict=True))
     assert (row["validity"], row["plausibility"]) == ("100.0 (n = 150)", "0.0 (n = 150)")
     assert (row["consistency"], table.rows[3][-1]) == ("unavailable", "not run")
