@@ -127,9 +127,15 @@ class Comparison:
 
     def differences(self) -> Table:
         values = {name: seeds[0].settings for name, seeds in self.models.items()}
-        keys = dict.fromkeys(key for found in values.values() for key in found)
-        rows = [[key, *(spelt(found.get(key, "-")) for found in values.values())] for key in keys]
-        return Table("What differs", ["", *values], [row for row in rows if len(set(row[1:])) > 1])
+        config_keys = {key for seeds in self.models.values() for key in seeds[0].config.flat()}
+        rows = []
+        for key in dict.fromkeys(key for found in values.values() for key in found):
+            cells = [spelt(found.get(key, "-")) for found in values.values()]
+            # That a model has no use for a config key is no difference. That it lacks a parent or a part is one.
+            used = [spelt(found[key]) for found in values.values() if key in found]
+            if len(set(used if key in config_keys else cells)) > 1:
+                rows.append([key, *cells])
+        return Table("What differs", ["", *values], rows)
 
     def accuracies(self) -> list[Table]:
         tables, sets = [], self.alike()
