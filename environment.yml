@@ -16,6 +16,7 @@ dependencies:
   - h5py=3
   - pytorch_geometric=2
   - optuna=4
+  - sqlalchemy=2.1
   - typer=0.27
   - rich=15
   - matplotlib-base=3.11
