@@ -11,20 +11,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 import ray
-from ray._private import ray_constants
+from ray._common.network_utils import node_ip_address_from_perspective
+from ray._private import ray_constants, services
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+from ray._private.node import Node
+from ray._private.parameter import RayParams
 
 from ray_jobs import sweeper
 from savqa.errors import InputError
 
 MOST_CPUS = 16  # a worker
+RESTARTS = 3  # of work whose worker is lost
+OBJECT_STORE = 1 << 28  # bytes, which is plenty since stores travel as paths
+GUEST = "savqa-command"  # the name of a node that lasts as long as one command
 TOKEN = secrets.token_hex(32)  # one a process, as Ray keeps the first that it reads
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node is 127.0.0.1, and never asks the network for its address
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "token",
-    "SPT_NOENV": "1",  # or a process that renames itself wipes the environment by which the sweeper knows it
     "GLOO_SOCKET_IFNAME": LOOPBACK,
     "NCCL_SOCKET_IFNAME": LOOPBACK,
 }
@@ -38,18 +45,50 @@ def session(address: str | None = None, cpus: int | None = None) -> Iterator[Non
         stack.enter_context(environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}))
         if not ray.is_initialized():
             if address and address != "local":
-                _join(address)
+                _join(stack, address)
             else:
                 _start(stack, cpus)
             stack.callback(ray.shutdown)
         yield
 
 
-def _join(address: str) -> None:
+def _join(stack: ExitStack, address: str) -> None:
     try:
-        ray.init(address, logging_level="ERROR", log_to_driver=False)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        own_node = {} if address.startswith("ray://") else _ensure_node(stack, address)
+        ray.init(address, logging_level="ERROR", log_to_driver=False, **own_node)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error} Check --address.") from None
+
+
+def _ensure_node(stack: ExitStack, address: str) -> dict[str, str]:
+    """A command needs a Ray node on its own machine. A login node has none, so it gets one that takes no work.
+
+    Returns the options by which `ray.init` finds that node.
+    """
+    ensure_token_if_auth_enabled(create_token_if_missing=False)  # or Ray's client ends the process for want of one
+    head, running_here = services.canonicalize_bootstrap_address(address), services.find_node_ids()
+    addresses_here = {found.address for interface in psutil.net_if_addrs().values() for found in interface}
+    for node in services.GcsClient(address=head).get_all_node_info().values():
+        is_here = node.node_id.hex() in running_here and node.node_manager_address in addresses_here
+        if is_here and node.state == node.ALIVE and node.node_name != GUEST:
+            return {}
+    folder, ip = stack.enter_context(_swept()), node_ip_address_from_perspective(head)
+    nothing = {"num_cpus": 0, "num_gpus": 0, "memory": 0, "object_store_memory": OBJECT_STORE}
+    options = RayParams(gcs_address=head, node_ip_address=ip, node_name=GUEST, temp_dir=folder, **nothing)
+    with environment({sweeper.MARK: folder}):
+        guest = Node(options, shutdown_at_exit=False)
+    stack.callback(guest.kill_all_processes, check_alive=False, allow_graceful=True)
+    return {"_node_ip_address": ip, "_temp_dir": folder}
+
+
+@contextmanager
+def _swept() -> Iterator[str]:
+    """A folder for Ray's sockets and logs. It goes when the command ends, with the processes that are marked by it."""
+    folder = tempfile.mkdtemp(prefix="savqa", dir="/tmp")  # TMPDIR can be too long for a socket's name.
+    command = [sys.executable, "-P", sweeper.__file__, folder]
+    # Without this variable, a process that renames itself wipes the environment by which the sweeper knows it.
+    with environment({"SPT_NOENV": "1"}), subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        yield folder
 
 
 @contextmanager
@@ -60,11 +99,7 @@ def private() -> Iterator[str]:
         # Ray read that first variable when it was imported.
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
         ray_constants.ENABLE_RAY_CLUSTER = False
-        # Not under TMPDIR, which can be too long for the sockets that Ray puts there.
-        folder = tempfile.mkdtemp(prefix="savqa", dir="/tmp")
-        command = [sys.executable, "-P", sweeper.__file__, folder]
-        stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-        yield folder
+        yield stack.enter_context(_swept())
 
 
 def unprobing(folder: str) -> AbstractContextManager[None]:
@@ -80,7 +115,7 @@ def _start(stack: ExitStack, cpus: int | None) -> None:
             "local",
             num_cpus=cpus,
             include_dashboard=False,
-            object_store_memory=1 << 28,  # Stores travel as paths.
+            object_store_memory=OBJECT_STORE,
             logging_level="ERROR",
             log_to_driver=False,
             runtime_env={"env_vars": {"HOME": home}},

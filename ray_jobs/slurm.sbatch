@@ -28,13 +28,15 @@ export SAVQA_LOCAL_STORE=${SLURM_TMPDIR:-/tmp}/savqa-store-$SLURM_JOB_ID
 trap 'srun --overlap rm -rf "$SAVQA_LOCAL_STORE"' EXIT
 srun rsync -a --exclude stages "$store/" "$SAVQA_LOCAL_STORE/"
 
+# Some versions of srun do not inherit --cpus-per-task, and would bind each node's workers to one core.
+cpus=--cpus-per-task=$SLURM_CPUS_PER_TASK
 start=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
-srun --overlap --nodes=1 --ntasks=1 --nodelist="$head" \
+srun --overlap "$cpus" --nodes=1 --ntasks=1 --nodelist="$head" \
     "${start[@]}" --head --node-ip-address="${address%:*}" --port="$port" --min-worker-port=30000 --max-worker-port=39999 \
     --include-dashboard=false &
 if ((SLURM_JOB_NUM_NODES > 1)); then
     others=$((SLURM_JOB_NUM_NODES - 1))
-    srun --overlap --nodes=$others --ntasks=$others --exclude="$head" "${start[@]}" --address="$address" &
+    srun --overlap "$cpus" --nodes=$others --ntasks=$others --exclude="$head" "${start[@]}" --address="$address" &
 fi
 
 # savqa refuses workers that the cluster lacks, so every node must have joined.

@@ -1,4 +1,4 @@
-"""A script that waits for its standard input to close, then ends what is left of one private Ray.
+"""A script that waits for its standard input to close, then ends what is left of the Ray that one command started.
 
 The pipe closes however the command ends. After a `kill -9`, Ray's agents would otherwise live on for a minute.
 """

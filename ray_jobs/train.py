@@ -17,7 +17,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
-from ray_jobs.cluster import is_private, scratch_in, session, worker_resources
+from ray_jobs.cluster import RESTARTS, is_private, scratch_in, session, worker_resources
 from savqa.errors import FOR_THE_USER
 from savqa.task import Fit, Task
 from savqa.training.loop import fit
@@ -25,7 +25,6 @@ from savqa.training.monitor import narrated, stoppable
 from savqa.training.step import Team
 
 log = logging.getLogger(__name__)
-RESTARTS = 3
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def on_workers(workers: int, resources: dict[str, int]) -> Fit:
             TorchTrainer(
                 _work,
                 train_loop_config={"task": task, "folder": folder, "threads": resources["CPU"]},
-                torch_config=FileRendezvous(file=Path(scratch, "rendezvous")) if is_private() else None,
+                torch_config=_rendezvous(scratch, resources) if is_private() else None,
                 scaling_config=scaling,
                 # A fresh name, or Ray would resume an earlier attempt of its own; the folder does the resuming.
                 run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
@@ -76,6 +75,11 @@ def _is_lost_worker(cause: BaseException) -> bool:
 def _work(job: dict[str, Any]) -> None:
     torch.set_num_threads(job["threads"])
     fit(job["task"], job["folder"], get_device(), Team(distributed=True))
+
+
+def _rendezvous(folder: str, resources: dict[str, int]) -> "FileRendezvous":
+    # Left to itself, torch sets up only the backend of the machine's accelerator, even for workers on the CPU.
+    return FileRendezvous(backend="nccl" if resources["GPU"] else "gloo", file=Path(folder, "rendezvous"))
 
 
 class _FileBackend(_TorchBackend):

@@ -14,14 +14,39 @@ from pathlib import Path
 import pytest
 import ray
 import torch
+import yaml
 from helpers import SIAMESE, free_port, mlflow_runs, train
+from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.cluster_utils import Cluster
 
+import ray_jobs
 import savqa
-from ray_jobs.cluster import environment, private, unprobing
+from ray_jobs.cluster import environment, private, session, unprobing
 from savqa.files import read_rows
 from savqa.training import tracking
 from savqa.training.checkpoint import read_progress
+
+FILES = Path(ray_jobs.__file__).parent
+APART = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
+# Two machines joined by a cable and to nothing else. Neither sees the other's processes.
+HEAD = """
+    ip link set lo up && ip link add head type veth peer name login
+    ip address add 192.0.2.1/24 dev head && ip link set head up
+    mkfifo "$WORK/ready"
+    unshare --net --pid --fork --mount-proc bash -ec "$LOGIN" login "$@" &
+    login=$!
+    ray start --head --node-ip-address=192.0.2.1 --port=6379 --num-cpus=1 --include-dashboard=false \\
+        --object-store-memory=100000000 --temp-dir="$HOME/ray"
+    ip link set login netns $login
+    echo > "$WORK/ready"
+    wait $login
+"""
+LOGIN = """
+    read < "$WORK/ready"
+    ip link set lo up && ip address add 192.0.2.2/24 dev login && ip link set login up
+    python -m savqa "$@" --address 192.0.2.1:6379
+    cat /proc/[0-9]*/comm > "$WORK/left"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +129,54 @@ def test_sigterm_leaves_a_checkpoint(request, store, tmp_path, on_ray):
     assert progress.step > 0 and progress.epochs == 0
     assert f"checkpoint at step {progress.step}" in message and "Traceback" not in message and process.returncode
     assert not (out / "stop").exists()
+
+
+def test_a_login_node_without_ray_trains_on_the_cluster(store, tmp_path):
+    cable = [*APART, "ip", "link", "add", "type", "veth"]
+    if not shutil.which("unshare") or subprocess.run(cable, capture_output=True).returncode:
+        pytest.skip("network namespaces cannot be made here, or iproute2 is not installed")
+    options = ["--preset=tiny", "--graphs=true", "--device=cpu", "--no-track", "--epochs=1"]
+    command = [*APART, "bash", "-ec", HEAD, "head", "train", store.path, "--out", tmp_path / "run", *options]
+    variables = {"LOGIN": LOGIN, "WORK": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with private() as folder, unprobing(folder):
+        subprocess.run(command, env=os.environ | variables, check=True, timeout=300)
+    assert savqa.Run(tmp_path / "run").finished
+    assert set((tmp_path / "left").read_text().split()) <= {"bash", "cat"}
+
+
+def test_a_missing_token_is_named(address, tmp_path):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_AUTH_TOKEN")}
+    command = [sys.executable, "-c", f"from ray_jobs.cluster import session\nwith session({address!r}): pass"]
+    said = subprocess.run(command, env=variables | {"HOME": str(tmp_path)}, capture_output=True, text=True).stderr
+    assert "InputError: Cannot join the Ray cluster" in said and "token" in said.split("InputError:")[-1]
+
+
+def test_an_address_without_a_port_is_refused():
+    with pytest.raises(savqa.InputError, match="Check --address"), session("127.0.0.1"):
+        pass
+
+
+def test_the_launchers_file_is_valid_and_starts_every_machine():
+    config = prepare_config(yaml.safe_load((FILES / "cluster.yaml").read_text()))
+    validate_config(config)
+    [kind] = config["available_node_types"].values()
+    assert kind["min_workers"] == len(config["provider"]["worker_ips"])
+    # Only the first autoscaler leaves the head out of that count.
+    assert "RAY_enable_autoscaler_v2=0 &&" in config["head_start_ray_commands"][-1]
+    assert all(config[f"{node}_start_ray_commands"][0].endswith("ray stop") for node in ("head", "worker"))
+    assert "ssh_private_key" in config["auth"]
+
+
+def test_slurm_gives_each_ray_node_its_cpus(tmp_path):
+    """Every program that the script calls is a stand-in that notes its arguments."""
+    for name in ("srun", "scontrol", "getent", "timeout", "savqa"):
+        (tmp_path / name).write_text(f'#!/bin/sh\necho {name} "$@" >> {tmp_path}/calls\necho node\n')
+        (tmp_path / name).chmod(0o755)
+    job = {"JOB_ID": "1", "JOB_NODELIST": "node[1-2]", "JOB_NUM_NODES": "2", "CPUS_PER_TASK": "32"}
+    variables = {f"SLURM_{name}": value for name, value in job.items()} | {"PATH": f"{tmp_path}:{os.defpath}"}
+    subprocess.run(["bash", FILES / "slurm.sbatch", "train", tmp_path], env=variables, check=True, capture_output=True)
+    starts = [line.split("ray start") for line in (tmp_path / "calls").read_text().splitlines() if "ray start" in line]
+    assert ["--cpus-per-task=32" in srun and "--num-cpus=32" in ray for srun, ray in starts] == [True, True]
 
 
 def test_a_node_reads_its_own_copy_of_the_same_store_only(store, files, tmp_path, monkeypatch):
