@@ -212,7 +212,7 @@ def ask(
 @app.command()
 def ui(runs: Annotated[Path, Argument(help="The folder that holds your runs.")], port: int = 5000) -> None:
     """Serve the MLflow UI for a folder of runs, on this machine only."""
-    from savqa.training.tracking import ui_command
+    from savqa.training.mirror import ui_command
 
     command, environment = ui_command(runs, port)
     print(f"MLflow is starting at http://127.0.0.1:{port}", flush=True)

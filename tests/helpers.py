@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import socket
 from contextlib import contextmanager
@@ -72,8 +73,7 @@ def free_port():
 
 
 def mlflow_runs(folder):
-    client, experiment = tracking._connect(folder)
-    return client.search_runs([experiment])
+    return tracking.Tracker(folder, os.environ.get("MLFLOW_TRACKING_URI")).search()
 
 
 def state(folder):

@@ -1,27 +1,145 @@
-"""What MLflow is told of a run."""
+"""What MLflow is told of runs and searches, and when. Their folders are the truth, and MLflow holds a copy."""
 
+import logging
+import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from savqa.files import read_json
+from savqa.errors import InputError, Stopped
+from savqa.files import exclusive, read_json, read_rows, watching
 from savqa.training import tracking
+from savqa.training.checkpoint import METRICS
 from savqa.training.run import Run
+from savqa.training.search import Search, Trial
+from savqa.training.space import RUNGS
+from savqa.training.tracking import Record, Tracker
 
+log = logging.getLogger(__name__)
 STAGES = ("generator", "sns")
+PATIENCE = 60  # seconds that a finished training waits for the server
 
 
-def mirror(run: Run, on: bool = True) -> tracking.Mirror:
+@contextmanager
+def mirror(subject: Run | Search, on: bool = True) -> Iterator[None]:
+    """Keeps MLflow up to date for a block. From a thread, so that a slow or dead server never stalls a training."""
+    if not (on and find_spec("mlflow")):
+        if on:
+            log.warning("MLflow is not installed, so this run is kept in its folder alone.")
+        yield
+        return
+    tracking.load_mlflow()
+    tracker: Tracker | None = None
+    status, sent, trouble = "RUNNING", "RUNNING", "it did not answer"
+
+    def send() -> None:
+        nonlocal tracker, sent, trouble
+        try:
+            record = _record(subject, status)
+            tracker = tracker or Tracker(subject.path.parent, os.environ.get("MLFLOW_TRACKING_URI"))
+            tracker.send(record)
+            sent = record.status
+        except Exception as error:  # Whatever the server does, the training goes on.
+            trouble = " ".join(str(error).split())[:300]
+
+    try:
+        with watching(send, seconds=10, patience=PATIENCE):
+            try:
+                yield
+                status = "FINISHED"
+            except BaseException as error:
+                status = "KILLED" if isinstance(error, KeyboardInterrupt | Stopped) else "FAILED"
+                raise
+    finally:
+        if sent == "RUNNING":
+            remedy = "The same command sends it, and trains nothing again."
+            log.warning("MLflow lacks part of %s (%s). %s", subject.path.name, trouble, remedy)
+
+
+def find(runs: Path, where: str) -> list[Path]:
+    """The folders of the MLflow runs that pass a filter."""
+    tracker = _caught_up(runs, os.environ.get("MLFLOW_TRACKING_URI"))
+    here = {tracking.key_of(folder) for folder in runs.glob("*/")}
+    folders = dict.fromkeys(filter(None, map(tracker.folder, tracker.search(where))))
+    # A server also knows the originals of the runs that were copied here.
+    return [folder for folder in folders if folder.parent == runs or tracking.key_of(folder) not in here]
+
+
+def ui_command(runs: Path, port: int) -> tuple[list[str], dict[str, str]]:
+    """The command and environment that serve a folder's runs on loopback."""
+    _caught_up(runs.resolve(), None)
+    options = ["--backend-store-uri", tracking.local_uri(runs.resolve()), "--host", "127.0.0.1", "--port", str(port)]
+    return [sys.executable, "-m", "mlflow", "ui", *options, "--workers", "1"], tracking.SETTINGS | dict(os.environ)
+
+
+def _caught_up(runs: Path, uri: str | None) -> Tracker:
+    """Tells MLflow what happened behind its back: runs were copied, moved or killed, or trained on another machine."""
+    keys = {folder: key for folder in sorted(runs.glob("[!.]*/")) if (key := tracking.key_of(folder))}
+    has_database = bool(uri) or (runs / tracking.DATABASE).is_file()
+    if not (keys or has_database):
+        raise InputError(f"{runs} has no {tracking.DATABASE} and no runs. Name the folder that holds your runs.")
+    tracker, shared = Tracker(runs, uri), not uri and tracking.on_network(runs)
+    known = {found.data.tags.get("savqa.id") for found in tracker.search()}
+    for folder, key in keys.items():
+        if key in known or shared or not has_database:  # Any other was not to be tracked.
+            with suppress(InputError):  # A damaged run says so when it is opened by name.
+                subject = Run(folder) if (folder / "run.json").exists() else Search(folder)
+                status = "FINISHED" if subject.finished else "RUNNING" if _is_busy(folder) else "KILLED"
+                if status != "RUNNING" or shared:  # Otherwise its own command is sending it.
+                    tracker.send(_record(subject, status))
+    return tracker
+
+
+def _is_busy(folder: Path) -> bool:
+    with suppress(InputError), exclusive(folder, "using"):
+        return False
+    return True
+
+
+def _record(subject: Run | Search, status: str) -> Record:
+    return _run_record(subject, status) if isinstance(subject, Run) else _search_record(subject, status)
+
+
+def _run_record(run: Run, status: str) -> Record:
     params, manifest = run.config.flat(), run.manifest
     # MLflow's parameters cannot change, and a resumed run's epochs can.
-    tags = {"train.epochs": params.pop("train.epochs"), **manifest["provenance"][-1]}
-    tags |= {"attempts": len(manifest["provenance"]), "model": run.model}
+    tags = {"train.epochs": params.pop("train.epochs"), "attempts": len(manifest["provenance"]), "model": run.model}
+    tags |= manifest["provenance"][-1] if manifest["provenance"] else {}
     params |= {f"store.{key}": value for key, value in manifest["store"].items()}
     params |= {
         f"{kind}.{key}": value for kind in ("init", "generator") for key, value in (manifest[kind] or {}).items()
     }
     params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
-    return tracking.Mirror(run.path, manifest["id"], params, tags, lambda: measurements(run), on=on)
+    return Record(run.path.name, run.path, manifest["id"], params, tags, status, measurements(run))
+
+
+def _search_record(search: Search, status: str) -> Record:
+    """One MLflow run, with a child for each trial."""
+    about, trials, best = search.manifest, search.trials, []
+    params = {f"space.{key}": values for key, values in about["space"].items()} | {"target": about["target"]}
+    tags = {"trials": len(trials), "rungs": sum(len(trial.scores) for trial in trials)}
+    with suppress(InputError):
+        best.append(("score", search.winner.scores[-1], tags["rungs"]))
+    children = [_trial_record(search, trial, status == "RUNNING") for trial in trials]
+    return Record(search.path.name, search.path, about["id"], params, tags, status, best, children)
+
+
+def _trial_record(search: Search, trial: Trial, searching: bool) -> Record:
+    folder, key = search.folder(trial.number), f"{search.manifest['id']}-{trial.number}"
+
+    def points() -> Iterator[tuple[str, float, int]]:
+        yield from curve_points(read_rows(folder / METRICS))
+        yield from (("score", score, rung) for rung, score in zip(RUNGS, trial.scores, strict=False))
+
+    statuses = {"failed": "FAILED", "unfinished": "RUNNING" if searching else "KILLED"}
+    params, status = search.config.flat() | trial.values, statuses.get(trial.outcome, "FINISHED")
+    return Record(
+        f"{search.path.name}-{folder.name}", folder, key, params, {"outcome": trial.outcome}, status, points()
+    )
 
 
 def measurements(run: Run) -> Iterator[tuple[str, float, int]]:

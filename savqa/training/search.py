@@ -1,26 +1,32 @@
-"""A search's folder: what is searched, and each trial's values and scores. Nothing in it is pickled."""
+"""A search's folder: what is searched, and Ray Tune's record of each trial. Nothing in it is pickled."""
 
+import shutil
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from savqa.config import Config
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once, digest, read_json, read_manifest, vacate, write_json
-from savqa.presets import load_config
+from savqa.files import PathLike, build_once, digest, read_json, read_manifest, read_rows, replacing, vacate, write_json
 from savqa.training.space import RUNGS
 
-FORMAT = 1
+FORMAT = 2
+VALUES, RESULTS, ERROR = "params.json", "result.json", "error.txt"  # as Tune names them
 
 
 @dataclass
 class Trial:
     number: int
     values: dict[str, Any]
-    scores: list[float] = field(default_factory=list)  # its best held-out accuracy up to each rung
-    ended: bool = False
-    error: str | None = None
+    scores: list[float]  # its best held-out accuracy up to each rung
+    ended: bool
+    error: str | None
+
+    @property
+    def done(self) -> bool:
+        """What failed may have failed by accident, and is tried again."""
+        return self.ended and not self.error
 
     @property
     def outcome(self) -> str:
@@ -38,7 +44,7 @@ class Search:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
         self.manifest = read_manifest(self.path / "search.json", "search", FORMAT)
-        self.config = load_config("paper").set(self.manifest["config"])
+        self.config = Config.stored(self.manifest["config"])
 
     def __repr__(self) -> str:
         return f"Search({str(self.path)!r})"
@@ -54,23 +60,44 @@ class Search:
         if not (path / "search.json").exists():
             vacate(path, "It is not a search. Give another --out.")
         search = cls(build_once(path, build))
-        if changed := [key for key, value in about.items() if digest(value) != digest(search.manifest[key])]:
+        same = {key: digest(value) == digest(search.manifest[key]) for key, value in about.items()}
+        same["config"] = Config.stored(about["config"]) == search.config  # An older search lacks the newer keys.
+        if changed := [key for key in same if not same[key]]:
             raise InputError(f"{path} holds a search with another {' and '.join(changed)}. Give another --out.")
-        return search
+        write_json(path / "search.json", search.manifest | {"format": FORMAT}, indent=1)
+        return cls(path)
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / "best.json").exists() and all(trial.ended for trial in self.trials)
 
     @property
     def trials(self) -> list[Trial]:
-        trials = (Trial(**read_json(path)) for path in (self.path / "trials").glob("[0-9]*.json"))
-        return sorted(trials, key=lambda trial: trial.number)
+        numbers = {int(path.parent.name) for path in self.path.glob(f"records/*/{VALUES}")}
+        numbers |= {int(path.stem) for path in self.path.glob("trials/[0-9]*.json")}
+        return [self.trial(number) for number in sorted(numbers)]
 
     def folder(self, number: int) -> Path:
         return self.path / "trials" / f"{number:03}"
 
     def trial(self, number: int) -> Trial:
-        return Trial(**read_json(self.folder(number).with_suffix(".json")))
+        record = self.path / "records" / f"{number:03}"
+        if not (record / VALUES).exists():  # Format 1 had a file of its own for each trial.
+            return Trial(**read_json(self.folder(number).with_suffix(".json")))
+        values, results, error = read_json(record / VALUES), read_rows(record / RESULTS), _message(record / ERROR)
+        ended = bool(error) or any(result["done"] for result in results)
+        return Trial(number, values, [result["score"] for result in results], ended, error)
 
-    def save(self, trial: Trial) -> None:
-        write_json(self.folder(trial.number).with_suffix(".json"), asdict(trial), indent=1)
+    def keep(self, number: int, source: Path) -> None:
+        """Copies Tune's record of a trial. The values come last, since they make the record count."""
+        record = self.path / "records" / f"{number:03}"
+        record.mkdir(parents=True, exist_ok=True)
+        for name in (ERROR, RESULTS, VALUES):
+            if (source / name).exists():
+                with replacing(record / name) as partial:
+                    shutil.copyfile(source / name, partial)
+            else:
+                (record / name).unlink(missing_ok=True)
 
     @property
     def winner(self) -> Trial:
@@ -84,3 +111,11 @@ class Search:
     @property
     def best(self) -> Config:
         return self.config.set(self.winner.values)
+
+
+def _message(error: Path) -> str | None:
+    """The first line that follows the traceback, or Tune's heading where a process died and left none."""
+    if not error.exists():
+        return None
+    lines = error.read_text().rpartition("\n  File ")[2].splitlines()[1:]
+    return next((line for line in lines if line[:1].strip()), "It failed.").removeprefix("savqa.errors.InputError: ")

@@ -1,31 +1,30 @@
-"""Mirrors a run folder to MLflow, from a thread, so that a slow or dead server never stalls a training."""
+"""MLflow: where the database of a folder of runs lies, and how a record gets into it."""
 
-import logging
+import getpass
 import os
 import re
 import shutil
+import socket
+import sqlite3
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
-from importlib.util import find_spec
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
-from urllib.parse import quote
+from typing import Any
+from urllib.parse import quote, unquote
 
-from filelock import FileLock
+import psutil
 
 from savqa.config import spelt
-from savqa.errors import InputError, Stopped
-from savqa.files import digest, watching
+from savqa.errors import InputError
+from savqa.files import cache_folder, digest, locked, read_manifest
 
-log = logging.getLogger(__name__)
-Measurements = Callable[[], Iterable[tuple[str, float, int]]]
-DATABASE = "mlflow.db"
-ARTIFACTS = ("config.json", "run.json", "scores.json", "best.json", "figures/*.png")
-PATIENCE = 60  # seconds that a finished training waits for the server
+DATABASE, ARTIFACTS = "mlflow.db", "mlflow-artifacts"
+FILES = ("config.json", "run.json", "scores.json", "best.json", "figures/*.png")
+NETWORKS = r"nfs\d*|cifs|smb.*|afs|afpfs|lustre|gpfs|beegfs|panfs|wekafs|ceph.*|glusterfs|sshfs|s3fs|gcsfuse|rclone"
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",  # or the UI fetches a list of models
@@ -34,160 +33,155 @@ SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # the mirror tries again by itself
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # A connection that is kept would follow a database that is moved.
 }
 
 
+@dataclass
+class Record:
+    """What MLflow is told of one folder."""
+
+    name: str
+    folder: Path
+    key: str  # A copy of the folder has the same one.
+    params: Mapping[str, Any]
+    tags: Mapping[str, Any]
+    status: str
+    measurements: Iterable[tuple[str, float, int]]  # name, value and step
+    children: Iterable["Record"] = ()
+
+
+def on_network(path: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
+    mounts.sort(key=lambda mount: len(mount.mountpoint))
+    return bool(mounts and re.fullmatch(NETWORKS, mounts[-1].fstype.removeprefix("fuse.")))
+
+
+def home(runs: Path) -> Path:
+    """Where the runs' database lies. SQLite is unsafe on a network's storage, so there each machine has its own."""
+    if not on_network(runs):
+        return runs
+    name = f"mlflow-{digest([socket.gethostname(), getpass.getuser(), str(runs)])}"
+    return Path(tempfile.gettempdir(), f"savqa-{name}") if on_network(cache_folder()) else cache_folder() / name
+
+
 def local_uri(runs: Path) -> str:
-    """Runs in one folder share a database there."""
-    return f"sqlite:///{quote(str(runs / DATABASE))}"
+    return _uri(home(runs))
 
 
-def ui_command(runs: Path, port: int) -> tuple[list[str], dict[str, str]]:
-    """The command and environment that serve a folder's runs on loopback."""
-    _check_database(runs)
-    options = ["--backend-store-uri", local_uri(runs.resolve()), "--host", "127.0.0.1", "--port", str(port)]
-    return [sys.executable, "-m", "mlflow", "ui", *options, "--workers", "1"], SETTINGS | dict(os.environ)
+def key_of(folder: Path) -> str | None:
+    """The id of the run or the search that lies in a folder now, in whatever format."""
+    for kind in ("run", "search"):
+        with suppress(InputError, OSError):
+            return read_manifest(folder / f"{kind}.json", kind, sys.maxsize).get("id")
+    return None
 
 
-def find(runs: Path, where: str) -> list[Path]:
-    """The folders of the MLflow runs that pass a filter. One that has moved with its database is found beside that."""
-    mlflow = _mlflow()
-    if not os.environ.get("MLFLOW_TRACKING_URI"):
-        _check_database(runs)
-    try:
-        client, experiment = _connect(runs)
-        found = client.search_runs([experiment], where, max_results=50_000, order_by=["start_time ASC"])
-    except mlflow.MlflowException as error:
-        raise InputError(f"MLflow cannot search for {where!r}: {error.message}") from None
-    paths = (Path(run.data.tags["savqa.path"]) for run in found if "savqa.path" in run.data.tags)
-    return [path if path.exists() else runs / path.name for path in paths]
-
-
-def _check_database(runs: Path) -> None:
-    if not (runs / DATABASE).is_file():
-        raise InputError(f"{runs} has no {DATABASE}. Name the folder that holds your runs.")
-
-
-def _mlflow() -> Any:
+def load_mlflow() -> Any:
     os.environ.update(SETTINGS | dict(os.environ))
     import mlflow
 
     return mlflow
 
 
-def _connect(runs: Path) -> tuple[Any, str]:
-    """A client, and the id of the experiment."""
-    uri, name = (
-        os.environ.get("MLFLOW_TRACKING_URI") or local_uri(runs),
-        os.environ.get("MLFLOW_EXPERIMENT_NAME", "savqa"),
-    )
-    # Processes that meet a fresh database at once crash in its migrations.
-    with FileLock(runs / f".{DATABASE}.lock"):
-        if uri == local_uri(runs) and not (runs / DATABASE).exists():
-            _create_database(runs)
-        client = _mlflow().MlflowClient(uri)
-        found = client.get_experiment_by_name(name)
+class Tracker:
+    """One experiment: at `uri`, or else in the database of the folder `runs`."""
+
+    def __init__(self, runs: Path, uri: str | None) -> None:
+        self.mlflow, self.runs, self.named = load_mlflow(), runs, bool(uri)
+        self.sent: dict[str, set[tuple[str, int]]] = {}  # the measurements that each MLflow run has
+        folder = home(runs)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Left to itself, a database puts artifacts under the working directory.
-        artifacts = None if uri.startswith("http") else (runs / "mlflow-artifacts").as_uri()
-        return client, found.experiment_id if found else client.create_experiment(name, artifacts)
+        uri, artifacts = uri or _uri(folder), runs / ARTIFACTS if uri else folder / ARTIFACTS
+        if uri.startswith("sqlite:///"):
+            artifacts = Path(unquote(uri.removeprefix("sqlite:///"))).resolve().with_name(ARTIFACTS)
+        # Processes that meet a fresh database at once crash in its migrations.
+        with locked(folder / f".{DATABASE}.lock"):
+            if uri == _uri(folder):
+                _prepare_database(folder, runs)
+            self.client, name = self.mlflow.MlflowClient(uri), os.environ.get("MLFLOW_EXPERIMENT_NAME", "savqa")
+            if not self.client.get_experiment_by_name(name):
+                self.client.create_experiment(name, None if uri.startswith("http") else artifacts.as_uri())
+            self.experiment = self.client.get_experiment_by_name(name).experiment_id
 
-
-def _create_database(runs: Path) -> None:
-    """Apart, since one whose migrations were interrupted never opens again."""
-    for stale in runs.glob(".new-mlflow-*"):
-        shutil.rmtree(stale)
-    with tempfile.TemporaryDirectory(prefix=".new-mlflow-", dir=runs) as folder:
-        _mlflow().MlflowClient(local_uri(Path(folder))).search_experiments()
-        Path(folder, DATABASE).rename(runs / DATABASE)
-
-
-class Mirror:
-    """Keeps the one MLflow run that is tagged with `key` up to date, for a `with` block or until it is closed."""
-
-    def __init__(
-        self,
-        folder: Path,
-        key: str,
-        params: Mapping[str, Any],
-        tags: Mapping[str, Any],
-        measurements: Measurements,
-        parent: "Mirror | None" = None,
-        on: bool = True,
-    ) -> None:
-        self.folder, self.key, self.params, self.measurements, self.parent = folder, key, params, measurements, parent
-        self.tags, self.on = {**tags, "savqa.path": folder}, on and bool(find_spec("mlflow"))
-        self.home: Path = parent.home if parent else folder.parent
-        self.state = digest([spelt(value) for value in self.tags.values()])  # marks a run that MLflow has whole
-        self.status, self.whole, self.trouble = "RUNNING", False, "it did not answer"
-        self.run_id: str | None = None
-        self.sent: set[tuple[str, int]] = set()
-        self.opening, self.thread = threading.Lock(), ExitStack()
-        if on and not self.on and not parent:
-            log.warning("MLflow is not installed, so this run is kept in its folder alone.")
-
-    def __enter__(self) -> Self:
-        if self.on:
-            self.entities = _mlflow().entities
-            self.thread.enter_context(watching(self._try_sync, seconds=10, patience=PATIENCE))
-        return self
-
-    def __exit__(self, kind: Any, error: BaseException | None, _: Any) -> None:
-        self.close(
-            "FINISHED" if not error else "KILLED" if isinstance(error, KeyboardInterrupt | Stopped) else "FAILED"
-        )
-
-    def close(self, status: str, **tags: Any) -> None:
-        if self.on and self.status == "RUNNING":
-            self.tags, self.status = self.tags | tags, status
-            self.thread.close()
-            if not self.whole:
-                remedy = "The same command sends it, and trains nothing again."
-                log.warning("MLflow lacks part of %s (%s). %s", self.folder.name, self.trouble, remedy)
-
-    def _try_sync(self) -> None:
+    def search(self, where: str = "") -> list[Any]:
+        """The MLflow runs that pass a filter, oldest first."""
         try:
-            self._sync()
-        except Exception as error:  # whatever the server does, the training goes on
-            self.trouble = " ".join(str(error).split())[:300]
+            return self.client.search_runs([self.experiment], where, max_results=50_000, order_by=["start_time ASC"])
+        except self.mlflow.MlflowException as error:
+            raise InputError(f"MLflow cannot search for {where!r}: {error.message}") from None
 
-    def _sync(self) -> None:
-        status = self.status  # read first: a run is closed only with all that came before its end
-        run_id, now = self._open(), int(time.time() * 1000)
-        if self.whole:
+    def folder(self, found: Any) -> Path | None:
+        """Where an MLflow run's folder is, unless it has gone. A folder's own database moves with its runs."""
+        tags = found.data.tags
+        if "savqa.path" not in tags:
+            return None
+        path = Path(tags["savqa.path"]) if self.named else self.runs / Path(tags["savqa.path"]).name
+        return path if key_of(path) == tags.get("savqa.id", "") else None
+
+    def send(self, record: Record, parent: str | None = None) -> None:
+        """Sends what MLflow lacks."""
+        found, entities = self._find_or_create(record, parent), self.mlflow.entities
+        run_id, had = found.info.run_id, found.data
+        for child in record.children:
+            self.send(child, run_id)
+        # A folder cannot tell a failure from a kill.
+        status = "FAILED" if (found.info.status, record.status) == ("FAILED", "KILLED") else record.status
+        tags = {key: spelt(value) for key, value in {**record.tags, "savqa.path": record.folder}.items()}
+        state = digest([tags, found.info.artifact_uri])  # marks an MLflow run that is whole
+        if status != "RUNNING" and (found.info.status, had.tags.get("savqa.state")) == (status, state):
             return
-        named = ((re.sub(r"[^\w./ -]", "_", name), value, step) for name, value, step in self.measurements())
-        new = [
-            self.entities.Metric(name, value, now, step) for name, value, step in named if (name, step) not in self.sent
-        ]
-        self.client.log_batch(run_id, metrics=new)
-        self.sent |= {(metric.key, metric.step) for metric in new}
+        self.client.update_run(run_id, "RUNNING", record.name)
+        params = [entities.Param(key, spelt(value)) for key, value in record.params.items() if key not in had.params]
+        self.client.log_batch(run_id, params=params, tags=[entities.RunTag(*tag) for tag in tags.items()])
+        self._send_measurements(record, found)
         if status != "RUNNING":
-            for path in (path for pattern in ARTIFACTS for path in self.folder.glob(pattern)):
-                self.client.log_artifact(run_id, path, None if path.parent == self.folder else path.parent.name)
-            self._tag(run_id, self.tags | {"savqa.state": self.state})
+            # MLflow remembers where a run's files go by its id, which is the same in a copy of the database.
+            self.mlflow.tracking._tracking_service.utils._artifact_repos_cache.pop(run_id, None)
+            for path in (path for pattern in FILES for path in record.folder.glob(pattern)):
+                self.client.log_artifact(run_id, path, None if path.parent == record.folder else path.parent.name)
+            self.client.set_tag(run_id, "savqa.state", state)
             self.client.set_terminated(run_id, status)
-            self.whole = True
 
-    def _open(self) -> str:
-        with self.opening:
-            if self.run_id:
-                return self.run_id
-            tags = {"savqa.id": self.key} | ({"mlflow.parentRunId": self.parent._open()} if self.parent else {})
-            self.client, experiment = client, _ = _connect(self.home)
-            name = f"{self.parent.folder.name}-{self.folder.name}" if self.parent else self.folder.name
-            earlier = client.search_runs([experiment], f"tags.`savqa.id` = '{self.key}'")
-            run = earlier[0] if earlier else client.create_run(experiment, tags=tags, run_name=name)
-            run_id, self.whole = (
-                run.info.run_id,
-                (run.info.status, run.data.tags.get("savqa.state")) == ("FINISHED", self.state),
-            )
-            if not self.whole:
-                client.update_run(run_id, "RUNNING")
-                client.log_batch(run_id, params=[self.entities.Param(k, spelt(v)) for k, v in self.params.items()])
-                self._tag(run_id, self.tags)
-                self.sent = {(key, m.step) for key in run.data.metrics for m in client.get_metric_history(run_id, key)}
-            self.run_id = run_id
-            return run_id
+    def _find_or_create(self, record: Record, parent: str | None) -> Any:
+        """The folder's own MLflow run, or that of the folder it was before it moved. A copy gets a new one."""
+        tags = {"savqa.id": record.key} | ({"mlflow.parentRunId": parent} if parent else {})
+        candidates = self.search(" and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items()))
+        own = [found for found in candidates if parent or self.folder(found) == record.folder]
+        if earlier := own or [found for found in candidates if not self.folder(found)]:
+            return earlier[0]
+        return self.client.create_run(self.experiment, None, tags | {"savqa.path": str(record.folder)}, record.name)
 
-    def _tag(self, run_id: str, tags: Mapping[str, Any]) -> None:
-        self.client.log_batch(run_id, tags=[self.entities.RunTag(key, spelt(value)) for key, value in tags.items()])
+    def _send_measurements(self, record: Record, found: Any) -> None:
+        run_id, now = found.info.run_id, int(time.time() * 1000)
+        if run_id not in self.sent:
+            history = (point for key in found.data.metrics for point in self.client.get_metric_history(run_id, key))
+            self.sent[run_id] = {(point.key, point.step) for point in history}
+        named = {(re.sub(r"[^\w./ -]", "_", name), step): value for name, value, step in record.measurements}
+        new = [(name, step) for name, step in named if (name, step) not in self.sent[run_id]]
+        self.client.log_batch(run_id, [self.mlflow.entities.Metric(name, named[name, n], now, n) for name, n in new])
+        self.sent[run_id].update(new)
+
+
+def _uri(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder / DATABASE))}"
+
+
+def _prepare_database(folder: Path, runs: Path) -> None:
+    """Makes it if there is none, and points it at the artifacts beside it: MLflow stores their absolute paths."""
+    if not (folder / DATABASE).exists():
+        for stale in folder.glob(".new-mlflow-*"):
+            shutil.rmtree(stale)
+        # Apart, since a database whose migrations were interrupted never opens again.
+        with tempfile.TemporaryDirectory(prefix=".new-mlflow-", dir=folder) as apart:
+            if (runs / DATABASE).exists():  # on a network's storage, where it is left as it is
+                shutil.copyfile(runs / DATABASE, Path(apart, DATABASE))
+            load_mlflow().MlflowClient(_uri(Path(apart))).search_experiments()
+            Path(apart, DATABASE).rename(folder / DATABASE)
+    here = (folder / ARTIFACTS).as_uri()
+    with closing(sqlite3.connect(folder / DATABASE, timeout=60)) as database, database:
+        for (old,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
+            if old != here and old.endswith(f"/{ARTIFACTS}"):
+                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                    database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, here))

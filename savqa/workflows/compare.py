@@ -8,7 +8,7 @@ from savqa.files import PathLike
 from savqa.reports import curves
 from savqa.reports.comparison import Comparison
 from savqa.reports.style import check_figure, save_figure
-from savqa.training import tracking
+from savqa.training import mirror
 from savqa.training.run import Run
 
 
@@ -27,5 +27,5 @@ def compare(runs: Iterable[Run | PathLike], *, figure: PathLike | None = None) -
 
 def find_runs(folder: PathLike, where: str = "") -> list[Run]:
     """The finished runs that an MLflow filter finds, oldest first. `folder` holds the runs and their database."""
-    paths = tracking.find(Path(folder).resolve(), where)
+    paths = mirror.find(Path(folder).resolve(), where)
     return [run for run in (Run(path) for path in paths if (path / "run.json").exists()) if run.finished]

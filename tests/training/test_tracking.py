@@ -1,19 +1,27 @@
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import unquote
 
 import psutil
 import pytest
-from helpers import free_port, train
+from helpers import free_port, mlflow_runs, train
 
+import savqa
 from savqa.training import tracking
+from savqa.training.mirror import ui_command
+
+FIGURES = {"figures/curves.png", "figures/accuracy.png"}
 
 
 def client(uri):
-    import mlflow  # after savqa has turned its telemetry off
-
-    return mlflow.MlflowClient(uri)
+    return tracking.load_mlflow().MlflowClient(uri)
 
 
 def only_run(uri):
@@ -44,8 +52,86 @@ def test_a_resumed_training_is_one_whole_mlflow_run(tracked):
     history = [(m.step, m.value) for m in client(uri).get_metric_history(found.info.run_id, "loss")]
     assert sorted(history) == [(row["step"], row["loss"]) for row in tracked.curves() if "loss" in row]
     figures = {file.path for file in client(uri).list_artifacts(found.info.run_id, "figures")}
-    assert figures == {"figures/curves.png", "figures/accuracy.png"}
-    assert (tracked.path.parent / "mlflow.db").exists()
+    assert figures == FIGURES
+    assert {path.name for path in tracked.path.parent.iterdir()} == {"first", "mlflow.db", "mlflow-artifacts"}
+
+
+@pytest.fixture
+def runs(tracked, tmp_path):
+    """A folder of one run that a test may move, and whose database knows where it is."""
+    folder = shutil.copytree(tracked.path.parent, tmp_path / "old rüns")
+    savqa.find_runs(folder)
+    return folder
+
+
+def summary(runs):
+    """Each MLflow run's name, folder, status and last epoch."""
+    found = mlflow_runs(runs)
+    return sorted((r.info.run_name, r.data.tags["savqa.path"], r.info.status, r.data.metrics["epoch"]) for r in found)
+
+
+def figures(runs):
+    """Of each MLflow run, from where the database says that they are."""
+    folders = (Path(unquote(found.info.artifact_uri.removeprefix("file://"))) for found in mlflow_runs(runs))
+    return [(folder.parents[2], {f"figures/{file.name}" for file in folder.glob("figures/*")}) for folder in folders]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_copied_run_gets_a_record_of_its_own(store, runs):
+    [original] = mlflow_runs(runs)
+    copy = shutil.copytree(runs / "first", runs / "copy")
+    train(store, copy, track=True, epochs=3)
+    assert summary(runs) == [("copy", str(copy), "FINISHED", 3), ("first", str(runs / "first"), "FINISHED", 2)]
+    assert mlflow_runs(runs)[0].to_dictionary() == original.to_dictionary()
+    assert [run.path for run in savqa.find_runs(runs, "metrics.epoch = 2")] == [runs / "first"]
+
+
+def test_a_renamed_run_keeps_its_record_though_another_takes_its_name(run, runs):
+    [original] = mlflow_runs(runs)
+    renamed = (runs / "first").rename(runs / "second")
+    shutil.copytree(run.path, runs / "first")  # one that is not tracked
+    (shutil.copytree(run.path, runs / "damaged") / "run.json").write_text("[]")
+    assert [found.path for found in savqa.find_runs(runs)] == [renamed]
+    assert summary(runs) == [("second", str(renamed), "FINISHED", 2)]
+    assert mlflow_runs(runs)[0].info.run_id == original.info.run_id
+
+
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_a_folder_of_runs_works_in_its_new_place_and_leaves_the_old_alone(store, runs, tmp_path, carry):
+    new = tmp_path / "new"
+    carry(runs, new)
+    before = contents(runs)
+    train(store, new / "first", track=True, epochs=3)
+    assert summary(new) == [("first", str(new / "first"), "FINISHED", 3)]
+    assert [run.path for run in savqa.find_runs(new)] == [new / "first"]
+    assert figures(new) == [(new, FIGURES)]
+    assert (contents(runs), runs.exists()) == (before, carry is shutil.copytree)
+
+
+def test_a_record_that_a_copy_took_over_is_given_back(runs):
+    """An earlier savqa left one record for both, which names the copy."""
+    copy = shutil.copytree(runs / "first", runs / "copy")
+    with closing(sqlite3.connect(runs / "mlflow.db")) as database, database:
+        database.execute("UPDATE tags SET value = ? WHERE key = 'savqa.path'", [str(copy)])
+    assert {run.path for run in savqa.find_runs(runs)} == {runs / "first", copy}
+    assert [row[:2] for row in summary(runs)] == [("copy", str(copy)), ("first", str(runs / "first"))]
+
+
+def test_on_nfs_each_machine_has_a_database_of_its_own(store, runs, tmp_path, monkeypatch):
+    mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint=str(runs), fstype="nfs4")]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    shared = (runs / "mlflow.db").read_bytes()
+    monkeypatch.setattr("socket.gethostname", lambda: "compute")
+    second = train(store, runs / "second", graphs="true", epochs=1, track=True)
+    monkeypatch.setattr("socket.gethostname", lambda: "login")
+    assert [run.path for run in savqa.find_runs(runs, "params.graphs = 'true'")] == [second.path]
+    assert figures(runs) == [(tracking.home(runs), FIGURES)] * 2
+    assert tracking.local_uri(runs) in ui_command(runs, 5000)[0]
+    assert len(list(tmp_path.glob("cache/savqa/*/mlflow.db"))) == 2 and (runs / "mlflow.db").read_bytes() == shared
 
 
 def test_tracking_can_be_turned_off(run):
