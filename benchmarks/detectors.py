@@ -11,13 +11,13 @@ import numpy as np
 import savqa
 from savqa.data.scene import match
 from savqa.metrics import margin
-from savqa.workflows.predict import Answerer
+from savqa.reports.evaluation import Answerer
 
 
 def recalls(run: savqa.Run, store: savqa.Store) -> dict[str, float]:
     """Percent of all annotated objects and edges, so that what a detector misses counts against it."""
     hits, objects, edges = Counter[str](), 0, 0
-    for image, scene in Answerer(run, store, "val").inputs.graphs.items():
+    for image, scene in Answerer(run, store, "val").examples.graphs.items():
         truth = store.split("val").graphs[image]
         found = match(scene.boxes, truth.boxes)
         matched = found[found >= 0]

@@ -16,10 +16,10 @@ import savqa
 from savqa.data.english import key, tokens
 from savqa.data.scene import SceneGraph
 from savqa.metrics import Question
-from savqa.questions.categories import asked_for
+from savqa.questions.categories import Categories, asked_for
 
 run, store = savqa.Run(sys.argv[1]), savqa.Store(sys.argv[2])
-members = {key(category): found for category, found in run.categories.members.items()}
+members = {key(category): found for category, found in Categories.load(run.path / "categories").members.items()}
 
 
 def kind(q: Question, scene: SceneGraph) -> str:

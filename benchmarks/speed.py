@@ -18,18 +18,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from savqa.training.assembly import assemble, plan
-from savqa.training.settling import settle
 from savqa.training.team import Team
 from torch.utils.flop_counter import FlopCounterMode
 
 import savqa
 from savqa.hardware import autocast, choose_device
-from savqa.models.parts import Parts
 from savqa.task import Task
 from savqa.training.loader import fed
 from savqa.training.monitor import fit_here
-from savqa.training.step import stepper
+from savqa.training.plan import Plan
+from savqa.training.step import Team, stepper
 
 
 def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:
@@ -55,11 +53,11 @@ def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:
         return round(size * steps / seconds, 1), round(waited / seconds, 3)
 
     with fed(
-        lambda rows: task.load(rows, 0), jobs, len(jobs), device, task.slow_to_load, take_step.takes_parcels
+        lambda rows: task.load(model, rows, 0), jobs, len(jobs), device, model.slow_to_batch, take_step.takes_parcels
     ) as stream:
         train, waiting = rate(stream, lambda batch: take_step(batch, 0, 1e-4))
     model.eval()
-    feeding = fed(task.show, jobs, len(jobs), device, task.slow_to_load)
+    feeding = fed(lambda rows: task.show(model, rows), jobs, len(jobs), device, model.slow_to_batch)
     with torch.no_grad(), autocast(device, task.config.precision), feeding as stream:
         predict, _ = rate(stream, lambda batch: task.tally(model, batch))
     rates = {"train": train, "waiting": waiting, "predict": predict}
@@ -69,7 +67,7 @@ def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:
     with autocast(device, task.config.precision):
         with FlopCounterMode(display=False) as counter:
             for rows in jobs[warm_up:]:
-                task.tally(model, task.show(rows))
+                task.tally(model, task.show(model, rows))
         each, most = counter.get_total_flops() / 1e9 / (size * steps), ceiling()
     shares = {"train_share": 3 * each * train / most, "predict_share": each * predict / most}
     return rates | {"ceiling": round(most)} | {name: round(share, 2) for name, share in shares.items()}
@@ -79,12 +77,6 @@ def ceiling() -> float:
     dtype = (torch.ones(1, 1) @ torch.ones(1, 1)).dtype  # the precision in use
     a, b = torch.randn(4096, 512, dtype=dtype), torch.randn(512, 2048, dtype=dtype)
     return 2 * a.numel() * b.shape[1] / 1e9 / min(timeit.repeat(lambda: a @ b, number=1, repeat=8))
-
-
-def build(store: savqa.Store, config: savqa.Config, device: torch.device, folder: Path) -> Task:
-    config = settle(config, store)
-    run = savqa.Run.create(folder / "run", store, config, Parts(), None, None, *plan(store, config, None, None))
-    return assemble(run, store, Parts(), device, fit_here(device))
 
 
 def main() -> None:
@@ -99,7 +91,9 @@ def main() -> None:
     config = savqa.load_config(args.preset).set(changes | dict(change.split("=", 1) for change in args.set))
     device = choose_device(args.device)
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(measure(build(savqa.Store(args.store), config, device, Path(folder)), device, args.steps)))
+        plan = Plan(savqa.Store(args.store), config)
+        task = plan.task(plan.create(Path(folder, "run")), device, fit_here(device))
+        print(json.dumps(measure(task, device, args.steps)))
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ def own_code(part: Any) -> dict[str, str]:
             return repr(value)
         if isinstance(value, bytes):
             return sha256(value).hexdigest()
-        if inspect.ismodule(value):
+        if inspect.ismodule(value) or inspect.isbuiltin(value):
             return value.__name__
         if inspect.isclass(value) or inspect.isfunction(value):
             if is_own(value.__module__) and id(value) not in seen:
@@ -126,10 +126,10 @@ def _state(value: Any) -> Any:
     if isinstance(value, property):
         return value.fget
     if hasattr(value, "detach"):  # a tensor, wherever it lies
-        return value.detach().cpu().tolist()
+        return value.detach().cpu().double().numpy()
     if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "func", None):
         return wrapped, getattr(value, "args", ()), getattr(value, "keywords", {})
-    with suppress(TypeError, ValueError):  # An open file or a lock has no state to tell.
+    with suppress(TypeError, ValueError, RuntimeError):  # An open file or a lock has no state to tell.
         reduced = value.__reduce_ex__(2)
         return reduced if isinstance(reduced, str) else [*reduced[:3], *(list(items or ()) for items in reduced[3:5])]
     return type(value)

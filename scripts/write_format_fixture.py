@@ -1,4 +1,4 @@
-"""Writes a tiny store, a run of each model and their answers, for the tests to open in every later version.
+"""Writes a tiny store, runs and their answers, for the tests to open in every later version.
 
 python scripts/write_format_fixture.py tests/formats/N    # once, when the format becomes N
 """
@@ -13,10 +13,11 @@ import torch
 
 import savqa
 from savqa.files import write_json
-from savqa.models.sa_vqa.model import late_fusion
+from savqa.models.attention import guided_attention
+from savqa.models.interface import late_fusion
 from savqa.presets import RECIPE, SELFGRAPH
+from savqa.reports.evaluation import Answerer
 from savqa.reproduction.toy import COLORS, SHAPES, SIZES, write_dataset
-from savqa.workflows.predict import Answerer
 
 STAGE = {"width": 8, "train.epochs": 1}
 SMALL = {"model": {"width": 8, "feed_forward": 8, "aligned_blocks": 1}, "generator": STAGE, "sns": STAGE}
@@ -24,7 +25,13 @@ MODELS = {
     "savqa": {},
     "aligned": RECIPE | {"made_up.per_epoch": 50},
     "selfgraph": SELFGRAPH | {"selfgraph": {"layers": 1, "graph_width": 8, "instructions": 2, "views": 1}},
+    "own": {"graphs": "true", "model.streams": "semantic"},
 }
+
+
+def sharper(q, k, v, graph):
+    return guided_attention(2 * q, k, v, graph)
+
 
 out = Path(sys.argv[1])
 with tempfile.TemporaryDirectory() as scratch:
@@ -32,17 +39,19 @@ with tempfile.TemporaryDirectory() as scratch:
     write_dataset(scenes, {"train": 12, "val": 2})
     vectors.write_text("".join(f"{w} {' '.join(map(str, rng.normal(size=8)))}\n" for w in (*COLORS, *SHAPES, *SIZES)))
     store = savqa.prepare("gqa", scenes, out / "store", vectors=vectors)
-    expected = {}
+    expected, resumed = {}, {}
     for name, changes in MODELS.items():
         config = savqa.load_config("tiny").set(SMALL).set(changes).set({"precision": "float32"})
-        run = savqa.train(store, out / name, config=config, device="cpu", track=False)
-        answerer = Answerer(run, store, "val", device="cpu")
+        options = {"device": "cpu", "parts": {"attention": sharper} if name == "own" else None}
+        run = savqa.train(store, out / name, config=config, track=False, **options)
+        answerer = Answerer(run, store, "val", **options)
         with torch.no_grad():
-            expected[name] = late_fusion(answerer.model(answerer.inputs.batch([0, 11]))).tolist()
+            expected[name] = late_fusion(answerer.model.logits(answerer.batch([0, 11]))).tolist()
         run.update(provenance=[attempt | {"platform": "Linux"} for attempt in run.manifest["provenance"]])
         shutil.rmtree(run.path / "figures")
+        copy = shutil.copytree(run.path, Path(scratch, name))
+        resumed[name] = savqa.train(store, copy, config=config, epochs=3, track=False, **options).curves()[-1]["loss"]
 write_json(out / "expected.json", expected)
+write_json(out / "resumed.json", resumed)
 write_json(store.path / "store.json", store.manifest | {"source": "scenes"}, indent=1)
 shutil.rmtree(store.path / "stages")
-for lock in out.rglob(".*"):
-    lock.unlink()

@@ -17,7 +17,6 @@ from savqa.data.store import Store
 from savqa.data.table import Records, Table, write_records, write_table
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
-from savqa.files import digest
 from savqa.scene_graphs.noise import lots, noisy_graph, noisy_photo, noisy_regions, turned_back
 
 log = logging.getLogger(__name__)
@@ -69,7 +68,7 @@ def view(store: Store, split: str, kind: str, turn: float, number: int, device: 
         write_table(folder / "frames", ((image, {"boxes": boxes}) for image, boxes in frames.items()))
         shutil.rmtree(folder / "detected", ignore_errors=True)
 
-    key = [digest(images), kind, turn, number]
+    key = [images, store.identify(images) if kind == "photos" else None, kind, turn, number]
     folder = stage(store, "view", key, build, resume=True)
     return View(Records(folder / "regions", Regions, store.lexicon.words), Table(folder / "frames"))
 

@@ -4,6 +4,7 @@ import dataclasses
 import platform
 import shutil
 import subprocess
+from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from savqa import __version__
 from savqa.checksums import checksum, damaged, seal
 from savqa.config import Config
 from savqa.data.division import Used
+from savqa.data.features.networks import same_network
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.errors import InputError
@@ -96,7 +98,8 @@ class Run:
     @property
     def marks(self) -> Marks | None:
         """What each scored question earned."""
-        return Marks(**read_json(self.path / "marks.json")) if self.scores else None
+        scored = self.finished and (self.path / "scores.json").exists()
+        return Marks(**read_json(self.path / "marks.json")) if scored else None
 
     def curves(self, stage: str = "") -> list[dict[str, float]]:
         return read_rows(self.path / stage / METRICS)
@@ -128,28 +131,20 @@ class Run:
 
     def check_parts(self, parts: Parts, training: bool = False) -> None:
         """Only going on with its `training` takes its loss again."""
-        trained, given = self.manifest["parts"], parts.record
-        for name in sorted({*trained, *given} - (set() if training else {"loss"})):
-            if name not in given:
-                remedy = f'From Python, pass parts={{"{name}": {trained[name]["name"]}}}.'
-                raise InputError(f"{self.path} was trained with its own {name}. {remedy}")
-            message = f"{self.path} was not trained with this source of {given[name]['name']} as its {name}"
-            if name not in trained or (
-                "code" not in trained[name] and trained[name]["source"] != first_hash(parts[name])
-            ):
-                raise InputError(f"{message}.")
-            then, now = trained[name].get("code", given[name]["code"]), given[name]["code"]
-            if changed := [key for key in now | then if then.get(key) != now.get(key)]:
-                raise InputError(f"{message}. It differs in {', '.join(changed[:5])}.")
+        check_parts(self.path, self.manifest["parts"], parts, without=() if training else ["loss"])
 
     def check_compatible(self, store: Store, regions: bool) -> None:
-        for kind, remedy in (("vectors", "word vectors"), ("regions", "feature files")):
-            ours, theirs = self.manifest["signatures"][kind], store.manifest["signatures"][kind]
-            if ours != theirs and (regions or kind == "vectors"):
-                raise InputError(
-                    f"{self.path} was trained on {kind} {ours}, and {store.path} has {theirs or 'none'}. "
-                    f"Prepare the store with {remedy} from the same source."
-                )
+        ours, theirs = self.manifest["signatures"], store.manifest["signatures"]
+        if ours["vectors"] != theirs["vectors"]:
+            raise InputError(
+                f"{self.path} was trained on vectors {ours['vectors']}, and {store.path} has {theirs['vectors']}. "
+                "Prepare the store with word vectors from the same source."
+            )
+        if regions and not same_network(ours, theirs):
+            raise InputError(
+                f"{self.path} was trained on the regions of another network ({ours['regions']}) than {store.path} has "
+                f"({theirs['regions'] or 'none'}). Prepare it with the detector or feature files from the same source."
+            )
 
     def update(self, **changes: Any) -> None:
         write_json(self.path / "run.json", self.manifest | changes, indent=1)
@@ -180,6 +175,21 @@ class Run:
         _copy_training(continuation, self.path)
         for folder in self.path.glob(".to-epoch-*"):
             shutil.rmtree(folder.rename(folder.with_name(f".old{folder.name}")))  # Half of one must not be resumed.
+
+
+def check_parts(folder: Path, trained: dict[str, Any], parts: Parts, without: Collection[str] = ()) -> None:
+    """Refuses `parts` that are not those which a run or a search recorded."""
+    for name in sorted({*trained, *parts}.difference(without)):
+        then, now = trained.get(name, {}), parts.record.get(name)
+        if not now:
+            remedy = f'From Python, pass parts={{"{name}": {then["name"]}}}.'
+            raise InputError(f"{folder} was trained with its own {name}. {remedy}")
+        message = f"{folder} was not trained with this source of {now['name']} as its {name}."
+        if "code" not in then:
+            if then.get("source") != first_hash(parts[name]):
+                raise InputError(message)
+        elif changed := [key for key in now["code"] | then["code"] if then["code"].get(key) != now["code"].get(key)]:
+            raise InputError(f"{message} It differs in {', '.join(changed[:5])}.")
 
 
 def _copy_training(source: Path, target: Path) -> None:

@@ -1,16 +1,20 @@
 """A search's folder: what is searched, and Ray Tune's record of each trial. Nothing in it is pickled."""
 
+import logging
 import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from savqa.config import Config
+from savqa.config import ADDED, Config
 from savqa.errors import InputError
 from savqa.files import PathLike, build_once, digest, read_json, read_manifest, read_rows, replacing, vacate, write_json
+from savqa.training.plan import Plan
+from savqa.training.run import check_parts
 from savqa.training.space import RUNGS
 
+log = logging.getLogger(__name__)
 FORMAT = 2
 VALUES, RESULTS, ERROR = "params.json", "result.json", "error.txt"  # as Tune names them
 
@@ -50,21 +54,27 @@ class Search:
         return f"Search({str(self.path)!r})"
 
     @classmethod
-    def open(cls, path: Path, **about: Any) -> "Search":
+    def open(cls, path: Path, plan: Plan, target: str, space: dict[str, Any]) -> "Search":
         """The search in `path`, which is made if there is none, and refused if it is another."""
+        about = {"store": plan.store.manifest["fingerprint"], "config": plan.config.flat()}
+        about |= {"target": target, "space": space}
 
         def build(folder: Path) -> None:
             (folder / "trials").mkdir()
-            write_json(folder / "search.json", {"format": FORMAT, "id": uuid.uuid4().hex, **about}, indent=1)
+            manifest = {"format": FORMAT, "id": uuid.uuid4().hex, "parts": plan.parts.record, "code": plan.code}
+            write_json(folder / "search.json", manifest | about, indent=1)
 
         if not (path / "search.json").exists():
             vacate(path, "It is not a search. Give another --out.")
-        search = cls(build_once(path, build))
-        same = {key: digest(value) == digest(search.manifest[key]) for key, value in about.items()}
-        same["config"] = Config.stored(about["config"]) == search.config  # An older search lacks the newer keys.
-        if changed := [key for key in same if not same[key]]:
+        had = cls(build_once(path, build)).manifest
+        # An older search lacks the newer keys, and goes on with the values that it had to have.
+        about["config"] = {key: x for key, x in about["config"].items() if key in had["config"] or key not in ADDED}
+        if changed := [key for key, value in about.items() if digest(value) != digest(had[key])]:
             raise InputError(f"{path} holds a search with another {' and '.join(changed)}. Give another --out.")
-        write_json(path / "search.json", search.manifest | {"format": FORMAT}, indent=1)
+        check_parts(path, had["parts"], plan.parts)
+        if had.get("code", plan.code) != plan.code:
+            log.warning("%s was searched with another source of savqa. Another --out searches anew.", path)
+        write_json(path / "search.json", had | {"format": FORMAT}, indent=1)
         return cls(path)
 
     @property

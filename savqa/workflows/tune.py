@@ -67,9 +67,8 @@ def tune(
         log.warning("%s", message)
     ranges = load_space(space, plan, target)
     plain = {key: dataclasses.asdict(values) if isinstance(values, Range) else values for key, values in ranges.items()}
-    about = {"store": store.manifest["fingerprint"], "config": config.flat(), "target": target, "space": plain}
     with exclusive(out, "searching"), ExitStack() as stack:
-        search = Search.open(out, **about, parts=own.record)
+        search = Search.open(out, plan, target, plain)
         stack.enter_context(mirror(search, track))
         earlier = search.trials
         if len(earlier) < trials or not all(trial.done for trial in earlier):

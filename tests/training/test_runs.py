@@ -226,7 +226,9 @@ def test_a_generator_from_the_same_store_labels_out_of_fold(store, run, copy, tm
     plan = Plan(store, tiny(), donor=donor)
     borrowed = plan.task(plan.create(tmp_path / "child"), CPU, None).examples.graphs
     own = open_graphs(shown_graphs(store, "train", run.config, run.path, CPU, training=True))[1]
-    assert_close(*({image: torch.tensor(x[image].confidences) for image in x} for x in (borrowed, own)), atol=1e-3, rtol=0)
+    assert_close(
+        *({image: torch.tensor(x[image].confidences) for image in x} for x in (borrowed, own)), atol=1e-3, rtol=0
+    )
 
 
 def test_a_parent_on_the_same_images_leaks_nothing(store, tmp_path):
@@ -237,7 +239,9 @@ def test_a_parent_on_the_same_images_leaks_nothing(store, tmp_path):
     work = plan.task(child, CPU, None)
     # Its own answers count once, and are discounted.
     counts = [read_json(run.path / "categories" / "categories.json")["members"] for run in (parent, child)]
-    assert counts[0] == counts[1] and sum(map(len, work.own.values())) == sum(sum(x.values()) for x in counts[1].values())
+    assert counts[0] == counts[1] and sum(map(len, work.own.values())) == sum(
+        sum(x.values()) for x in counts[1].values()
+    )
     assert {work.image(row) for row in work.held_out} == {*parent.images[0].held_out}
 
 

@@ -18,7 +18,9 @@ from savqa.models.parts import Parts
 from savqa.reproduction.notebooks import execute
 from savqa.training import checkpoint
 
-BLOCKS = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/changing-the-model.md").read_text(), re.S)
+BLOCKS = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/changing-the-model.md").read_text(), re.S
+)
 
 
 def test_the_page_runs_as_a_notebook(store, tmp_path, monkeypatch):
@@ -49,7 +51,9 @@ class Bag(savqa.Model):
     def __init__(self, setup, hidden=8, scale=1.0):
         super().__init__(setup)
         self.scale = scale
-        self.net = nn.Sequential(nn.Linear(setup.word_width, hidden), nn.Dropout(), nn.Linear(hidden, len(setup.answers)))
+        self.net = nn.Sequential(
+            nn.Linear(setup.word_width, hidden), nn.Dropout(), nn.Linear(hidden, len(setup.answers))
+        )
 
     def batch(self, examples):
         assert all(bool(e.answers) == self.training and not len(e.scene.boxes) + len(e.regions.boxes) for e in examples)
