@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from savqa.training.team import Team
 from torch.utils.flop_counter import FlopCounterMode
 
 import savqa

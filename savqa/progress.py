@@ -87,7 +87,7 @@ class Meter:
 def _screen() -> str:
     if os.getpid() != _MAIN_PROCESS or logging.getLogger("savqa").level > logging.INFO:
         return "log"
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = sys.modules["IPython"].get_ipython() if sys.modules.get("IPython") else None
     if kernel := getattr(shell, "kernel", None):
         # Nobody watches under papermill or nbconvert, which say so by allowing no input.
         return "jupyter" if kernel.get_parent().get("content", {}).get("allow_stdin") else "log"

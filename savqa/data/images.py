@@ -103,7 +103,7 @@ def match(
         extra = [x.folders[: max(len(x.folders) - len(name.folders), 0)] for x in (one, two)]
         return extra[0] != extra[1] or one.stem != two.stem or not one.suffix_fits(two)
 
-    matched = {}
+    matched: dict[str, str] = {}
     for text, claimants in claims.items():
         name = Name.of(text)
         exact = next((image for image in claimants if Name.of(image) == name), None)

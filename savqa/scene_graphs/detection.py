@@ -83,7 +83,7 @@ class Detected(Source):
         if done := len(work) - len(todo):
             log.info("Going on after the %s photos that are done.", f"{done:,}")
         jobs = [todo[n : n + BATCH] for n in range(0, len(todo), BATCH)]
-        results = spread(jobs) if spread else (do_job(self.detector, job, disturb) for job in jobs)
+        results = spread(jobs) if spread else map(functools.partial(do_job, self.detector, disturb=disturb), jobs)
         for _ in progress(results, f"Batches of {BATCH} photos", len(jobs)):
             pass
         for image, path, result in work:
