@@ -133,6 +133,11 @@ class Model(Network):
         return config
 
     @classmethod
+    def other_images(cls, config: Config, store: Store) -> list[str]:
+        """The training images that it learns from even if they have no question."""
+        return []
+
+    @classmethod
     def task(cls, setup: Setup, course: Course) -> "Answering":
         """Builds any stages of its own, and copies into the run's folder what it will need to answer."""
         return Answering(cls, setup, course)

@@ -116,9 +116,10 @@ class Plan:
 
     def create(self, path: Path) -> Run:
         store, config, split = self.store, self.config, self.store.split("train")
-        # Stages and made-up questions also use the images that have no question.
-        images, held = {*split.images, *split.graphs}, held_out_images(store, config.held_out) - self.seen
-        used = Used(sorted(images - held), sorted(held), store.identify(images))
+        trained, held = ({split.images[n] for n in np.unique(split.image[rows])} for rows in self.division)
+        annotated = annotated_images(store, config) if config.generated and not self.donor else ([], [])
+        trained, held = trained.union(annotated[0], self.kind.other_images(config, store)), held.union(annotated[1])
+        used = Used(sorted(trained), sorted(held - self.seen), store.identify(trained | held))
         earlier = [vars(record) for other in (self.parent, self.donor) if other for record in other.images]
         manifest = {
             "format": FORMAT,

@@ -267,3 +267,11 @@ def test_predict_replaces_only_its_own_json(store, copy, name):
     assert contents(copy) == before
     for split in ("val", "testdev"):
         assert len(savqa.predict(copy, store, split, copy / "mine.json")) == len(read_json(copy / "mine.json"))
+
+
+def test_a_graph_without_questions_counts_as_trained_on_only_where_it_is(files, tmp_path):
+    with editing(files / "train_sceneGraphs.json") as graphs:
+        graphs |= read_json(files / "val_sceneGraphs.json")
+    store = savqa.prepare("gqa", files, tmp_path / "store", detector="none")
+    runs = [Plan(store, tiny(**changes)).create(tmp_path / str(n)) for n, changes in enumerate(({}, ALIGNED))]
+    assert [any(image.startswith("val") for image in run.images[0].trained_on) for run in runs] == [False, True]

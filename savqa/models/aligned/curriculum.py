@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from savqa.config import Config
 from savqa.data import english
 from savqa.data.division import held_out_images
 from savqa.data.examples import Example
 from savqa.data.stage import adopt, stage
+from savqa.data.store import Store
 from savqa.data.table import Records, Table, write_table
 from savqa.files import digest, file_digest, read_json, write_json
 from savqa.models.interface import Answering, Course, Model, Setup
@@ -28,16 +30,20 @@ AT_ONCE = 8  # questions made on one visit to a graph
 COUNTED = "counted.json"  # beside a run's categories: the image, category and answer behind each count
 
 
+def askable_images(config: Config, store: Store) -> list[str]:
+    """The training images that questions may be made up about: also those that have none of their own."""
+    split, held = store.split("train"), held_out_images(store, config.held_out)
+    has = store.regions if config.graphs in ("predicted", "leaked") else split.graphs
+    return sorted(image for image in {*split.images, *split.graphs} if image in has and image not in held)
+
+
 class Mixing(Answering):
     """Rows past the end of the training split are made-up questions."""
 
     def __init__(self, kind: type[Model], setup: Setup, course: Course) -> None:
         super().__init__(kind, setup, course)
         config, examples, store = self.config, self.examples, self.examples.store
-        split, held = examples.split, held_out_images(store, config.held_out)
-        has = store.regions if config.graphs in ("predicted", "leaked") else split.graphs
-        # Questions are also made up about the images that have none of their own.
-        self.images = sorted(image for image in {*split.images, *split.graphs} if image in has and image not in held)
+        split, self.images = examples.split, askable_images(config, store)
         answered, folder = self._answered(), setup.folder / "categories"
         if not folder.exists():
             adopt(self._mine(answered, course), folder)

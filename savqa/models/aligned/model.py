@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from savqa.config import Config
 from savqa.data.examples import Example
+from savqa.data.store import Store
 from savqa.hardware import float32_on_cpu
 from savqa.layers import MLP, NEVER, QUESTION_POSITIONS, answer_head, standard
 from savqa.models.aligned import features
 from savqa.models.aligned.batch import CANDIDATE, FIXED, ROLES, AlignedBatch, Candidates, collate
-from savqa.models.aligned.curriculum import Mixing
+from savqa.models.aligned.curriculum import Mixing, askable_images
 from savqa.models.aligned.matcher import Matcher
 from savqa.models.attention import Block, GuidedAttention, aligned_attention
 from savqa.models.explanations import Attention, last_attention
@@ -166,6 +167,10 @@ class AlignedVQA(Model):
     @classmethod
     def space(cls, config: Config) -> dict[str, Any]:
         return {"model.word_dropout": {"uniform": [0, 0.3]}}
+
+    @classmethod
+    def other_images(cls, config: Config, store: Store) -> list[str]:
+        return askable_images(config, store) if config.made_up.per_epoch else []
 
     @classmethod
     def task(cls, setup: Setup, course: Course) -> Mixing:
