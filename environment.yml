@@ -31,6 +31,7 @@ dependencies:
   - nbconvert-core=7
   - mistune=3
   - pytest=9
+  - pytest-xdist=3
   - ruff=0.16
   - pip
   - pip:

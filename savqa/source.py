@@ -125,7 +125,7 @@ def _state(value: Any) -> Any:
         return list(value.items())
     if isinstance(value, property):
         return value.fget
-    if hasattr(value, "detach"):  # a tensor, wherever it lies
+    if hasattr(value, "detach") and hasattr(value, "shape"):  # a tensor, wherever it lies
         return value.detach().cpu().double().numpy()
     if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "func", None):
         return wrapped, getattr(value, "args", ()), getattr(value, "keywords", {})

@@ -11,9 +11,12 @@ from savqa.reproduction.toy import write_dataset
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_environment():
-    """Tests never reach a server, cluster or cache that the user has named."""
+def private_environment(tmp_path_factory):
+    """Tests never reach a server, cluster or cache that the user has named, but for the hub's models."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(cache / "huggingface"))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS", "SAVQA_STAGES"):
             patch.delenv(name, raising=False)
         yield

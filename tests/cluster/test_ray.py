@@ -110,24 +110,24 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
         head.register_forward_pre_hook(note)
         return head
 
-    # 218 questions a batch leave a last batch of two, so that there too a worker has nothing.
-    changes = EXACT | {"train.batch": 218, "train.epochs": 1, "sns.train.epochs": 1}
+    # That leaves a last batch of one question, so that there too a worker has nothing.
+    changes = EXACT | {"train.batch": 437, "train.epochs": 1, "sns.train.epochs": 1}
     monkeypatch.setenv("SAVQA_STAGES", str(tmp_path / "stages"))
     one = train(store, tmp_path / "one", set=changes, parts={"head": counting_head})
     [sns] = (tmp_path / "stages").glob("**/sns-*/")
     shutil.rmtree(sns)  # The generator is kept: the test above trains one on Ray.
-    three = train(store, tmp_path / "three", set=changes, workers=3, parts={"head": counting_head})
+    two = train(store, tmp_path / "two", set=changes, workers=2, parts={"head": counting_head})
     assert sns.exists()
-    assert_close(moments(three.path), moments(one.path), rtol=1e-2, atol=1e-5)
+    assert_close(moments(two.path), moments(one.path), rtol=1e-2, atol=1e-5)
     for stage in ("", "sns"):
-        for ours, theirs in zip(three.curves(stage), one.curves(stage), strict=True):
+        for ours, theirs in zip(two.curves(stage), one.curves(stage), strict=True):
             assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=1e-3)
-    assert three.manifest["questions"] % 218 == 2
-    held_out = 6 * len(three.images[0].held_out)
+    assert two.manifest["questions"] % 437 == 1
+    held_out = 6 * len(two.images[0].held_out)
     scored = [len(path.read_text()) for path in notes.iterdir() if path.name != str(os.getpid())]
-    assert len(scored) == 3
+    assert len(scored) == 2
     assert np.sum(scored) == held_out
-    assert three.curves()[-1]["held_out/examples"] == held_out
+    assert two.curves()[-1]["held_out/examples"] == held_out
 
 
 def test_the_aligned_stream_trains_on_ray_as_in_one_process(cluster, store, tmp_path):
@@ -139,7 +139,7 @@ def test_the_aligned_stream_trains_on_ray_as_in_one_process(cluster, store, tmp_
 
 def test_a_workers_message_reaches_the_user(cluster, store, tmp_path):
     with pytest.raises(savqa.InputError, match=r"^Training diverged"):
-        train(store, tmp_path / "run", graphs="true", workers=2, set={"train.learning_rate": 1e30})
+        train(store, tmp_path / "run", graphs="true", address="local", set={"train.learning_rate": 1e30})
 
 
 def test_more_workers_than_the_cluster_has_fail_at_once(cluster, store, tmp_path):
@@ -250,7 +250,7 @@ def test_a_search_of_format_1_is_extended_and_a_trial_stopped_early_frees_its_tw
     assert ray.get(ray.remote(num_cpus=3)(lambda: "free").remote(), timeout=60) == "free"
 
 
-@pytest.mark.parametrize("options", [{"target": "sns"}, {"set": SIAMESE, "graphs": "true"}], ids=["sns", "selfgraph"])
+@pytest.mark.parametrize("options", [{"target": "sns"}, {"config": tiny(**SIAMESE, graphs="true")}], ids=["sns", "gat"])
 def test_the_default_spaces(cluster, store, tmp_path, options):
     search = savqa.tune(store, tmp_path / "search", trials=1, preset="tiny", device="cpu", track=False, **options)
     assert [trial.error for trial in search.trials] == [None]

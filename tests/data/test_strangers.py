@@ -139,6 +139,7 @@ def test_a_runs_bert_config_cannot_name_code(store, bert, tmp_path):
     run = train(store, tmp_path / "run", graphs="true", epochs=1, set=SIAMESE | bert)
     with editing(run.path / "bert" / "config.json") as config:
         config["attn_implementation"] = "no such kernel"
+    run.seal(finished=True)  # as its author could
     assert savqa.evaluate(run, store, device="cpu") == run.scores
 
 

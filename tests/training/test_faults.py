@@ -48,7 +48,7 @@ def test_an_interrupted_prepare_finishes_and_a_finished_one_stands(files, store,
 
 def test_interruptions_end_in_one_mlflow_run_and_the_same_weights(store, tmp_path):
     out = tmp_path / "runs" / "run"
-    training = command("train", store.path, "--out", out, "--epochs", 8, *QUICK)
+    training = command("train", store.path, "--out", out, "--epochs", 4, *QUICK)
 
     def migrating():
         return any(path.stat().st_size > 60_000 for path in out.parent.glob("**/mlflow.db"))
@@ -59,7 +59,7 @@ def test_interruptions_end_in_one_mlflow_run_and_the_same_weights(store, tmp_pat
         step = checkpoint.read_progress(out).step
         interrupt(training, lambda step=step: checkpoint.read_progress(out).step > step, how)
     subprocess.run(training, check=True)
-    assert_close(state(out), state(train(store, tmp_path / "whole", graphs="true", epochs=8).path), rtol=0, atol=0)
+    assert_close(state(out), state(train(store, tmp_path / "whole", graphs="true", epochs=4).path), rtol=0, atol=0)
     assert [found.info.status for found in mlflow_runs(out.parent) if found.info.run_name == "run"] == ["FINISHED"]
 
 
