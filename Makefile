@@ -8,6 +8,7 @@ demo: env
 	$(BIN)/savqa demo
 
 test: env
+	$(BIN)/python -m compileall -q savqa ray_jobs
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: env

@@ -28,6 +28,10 @@ OBJECT_STORE = 1 << 28  # bytes, which is plenty since stores travel as paths
 GUEST = "savqa-command"  # the name of a node that lasts as long as one command
 TOKEN = secrets.token_hex(32)  # one a process, as Ray keeps the first that it reads
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+QUICK = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process to start, whose warnings the loop does not read
+}
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node is 127.0.0.1, and never asks the network for its address
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -42,7 +46,7 @@ def session(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     """Ray for the length of a block. One that the user has started is used, and left running."""
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
-        stack.enter_context(environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}))
+        stack.enter_context(environment(QUICK))
         if not ray.is_initialized():
             if address and address != "local":
                 _join(stack, address)

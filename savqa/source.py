@@ -60,7 +60,7 @@ def own_code(part: Any) -> dict[str, str]:
     def is_own(module: str | None) -> bool:
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
         if (module or "").partition(".")[0] == home:
-            return home != "savqa"
+            return home not in ("savqa", "torch")
         return module not in sys.builtin_module_names and not file.startswith(LIBRARIES)
 
     def note(name: str, value: Any) -> None:
@@ -125,7 +125,7 @@ def _state(value: Any) -> Any:
         return list(value.items())
     if isinstance(value, property):
         return value.fget
-    if hasattr(value, "detach") and hasattr(value, "shape"):  # a tensor, wherever it lies
+    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):  # `score` runs without torch.
         return value.detach().cpu().double().numpy()
     if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "func", None):
         return wrapped, getattr(value, "args", ()), getattr(value, "keywords", {})

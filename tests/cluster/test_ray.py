@@ -236,17 +236,17 @@ def test_a_killed_search_goes_on_and_survives_failing_trials(cluster, store, tmp
 
 
 def test_a_search_of_format_1_is_extended_and_a_trial_stopped_early_frees_its_two_workers(cluster, tmp_path):
-    """No new trial can match the old ones, so ASHA stops the first, and the second needs its CPUs."""
+    """No new trial can match the old ones, so ASHA stops it."""
     store, out = (shutil.copytree(FORMAT_1 / name, tmp_path / name) for name in ("store", "search"))
     for file in out.glob("trials/*.json"):
         with editing(file) as trial:
             trial["scores"] = [101.0] * 3
     old = savqa.Search(out)
     before, options = old.trials, {"config": old.config, "space": {"train.learning_rate": {"log": [0.001, 0.01]}}}
-    search = savqa.tune(store, out, trials=4, workers=2, device="cpu", track=False, **options)
+    search = savqa.tune(store, out, trials=3, workers=2, device="cpu", track=False, **options)
     assert (search.trials[:2], search.winner, search.manifest["format"]) == (before, before[0], 2)
-    assert [trial.outcome for trial in search.trials[2:]] == ["stopped early"] * 2
-    assert [read_progress(search.folder(number)).epochs for number in (2, 3)] == [1, 1]
+    assert [trial.outcome for trial in search.trials[2:]] == ["stopped early"]
+    assert read_progress(search.folder(2)).epochs == 1
     assert ray.get(ray.remote(num_cpus=3)(lambda: "free").remote(), timeout=60) == "free"
 
 

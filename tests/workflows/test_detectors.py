@@ -39,7 +39,7 @@ def mine(tmp_path_factory):
 def test_the_documented_detr_on_ray(mine, tmp_path):
     [text] = re.findall(r"```python\n(from transformers.*?)```", (DOCS / "own-data.md").read_text(), re.S)
     exec(text, cell := {"__name__": "__main__"})
-    store = savqa.prepare("gqa", mine, tmp_path / "store", detector=cell["Detr"](), device="cpu", workers=2)
+    store = savqa.prepare("gqa", mine, tmp_path / "store", detector=cell["Detr"](), device="cpu", address="local")
     sign = store.regions["sign"]
     assert [sign.words[n] for n in sign.names[:, 0]] == ["stop sign"]
     np.testing.assert_allclose(sign.boxes[0] * 320, [68, 28, 252, 212], atol=10)
