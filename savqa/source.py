@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
 from types import CodeType, FunctionType
@@ -112,11 +113,27 @@ def _reached(function: FunctionType, is_own: Any) -> Iterator[tuple[str, Any]]:
     yield function.__name__, [text, function.__defaults__, function.__kwdefaults__]
     read = {step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
     values = {name: function.__globals__[name] for name in sorted(read) if name in function.__globals__}
-    for name, value in (values | dict(inspect.getclosurevars(function).nonlocals)).items():
+    for name, value in (values | _imported(function, codes) | dict(inspect.getclosurevars(function).nonlocals)).items():
         yield name, value
         if inspect.ismodule(value) and is_own(value.__name__):
             used = sorted({word for code in codes for word in code.co_names} & vars(value).keys())
             yield from ((f"{name}.{word}", getattr(value, word)) for word in used)
+
+
+def _imported(function: FunctionType, codes: list[CodeType]) -> dict[str, Any]:
+    """The modules that a function imports as it runs, but for installed libraries."""
+    found = {}
+    for steps in ([*dis.get_instructions(code)] for code in codes):
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                spec = None if level.argval else find_spec(step.argval.partition(".")[0])
+                if level.argval or (spec and not str(spec.origin).startswith(LIBRARIES)):
+                    with suppress(ImportError):  # The function may do without it.
+                        given = function.__globals__, None, names.argval or ["__name__"], level.argval
+                        module = __import__(step.argval, *given)
+                        found[module.__name__] = module
+                        found |= {name: getattr(module, name, None) for name in names.argval or ()}
+    return found
 
 
 def _state(value: Any) -> Any:

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,6 +124,8 @@ def fill(network: nn.Module, tensors: Mapping[str, Tensor], folder: Path) -> Non
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
     tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    users = Counter(value.untyped_storage().data_ptr() for value in tensors.values())  # safetensors refuses tied ones.
+    tensors |= {name: x.clone() for name, x in tensors.items() if users[x.untyped_storage().data_ptr()] > 1}
     with replacing(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode  # what the user's umask gives, where safetensors would give 0600

@@ -74,6 +74,8 @@ class Model(Network):
         """What `forward` gives, by head: [question, answer]."""
         found = self(batch)
         heads = found if isinstance(found, dict) else {"answer": found}
+        if odd := [type(x).__name__ for x in heads.values() if not isinstance(x, Tensor)]:
+            raise InputError(f"{type(self).__name__} gave a {odd[0]} as logits; it takes a tensor, or a dict of them.")
         if any(x.ndim != 2 or x.shape[1] != len(self.answers_in(batch)) for x in heads.values()):
             shapes, expected = [list(x.shape) for x in heads.values()], len(self.answers_in(batch))
             raise InputError(f"{type(self).__name__} gave logits of {shapes}; it takes [question, {expected}].")
@@ -93,6 +95,8 @@ class Model(Network):
         losses = answer_losses(logits, credit, config.model.label_smoothing)
         if own := self.setup.parts.get("loss"):
             found = own(self, batch, late_fusion(logits), credit, **settings(own, config))
+            if not isinstance(found, Tensor | Loss):
+                raise InputError(f"The loss {own.__name__} gave a {type(found).__name__}; it takes a tensor.")
             losses["own"] = found if isinstance(found, Loss) else Loss(found.float().sum(), found.numel())
         return losses
 

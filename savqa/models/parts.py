@@ -46,10 +46,16 @@ def settings(part: Any, config: Config) -> dict[str, Any]:
     return {name: dict(config.own)[name] for name in defaults(part)}
 
 
-def with_settings(config: Config, *parts: Any) -> Config:
-    """The config with a key own.NAME for each of the parts' settings."""
-    known = {name: value for part in parts for name, value in defaults(part).items()}
+def with_settings(config: Config, model: Any, loss: Any, parent: Config | None) -> Config:
+    """The config with a key own.NAME for each setting of the two. The model's start as its `parent` had them."""
+    of_model, of_loss = defaults(model), defaults(loss) if loss else {}
+    if both := of_model.keys() & of_loss:
+        raise InputError(f"{model.__name__} and {loss.__name__} both have a setting {min(both)!r}. Rename one.")
+    inherited = {name: value for name, value in (parent.own if parent else ()) if name in of_model}
+    known = of_model | inherited | of_loss
     if unknown := dict(config.own).keys() - known:
         have = ", ".join(f"own.{name}" for name in known) or "none"
-        raise InputError(f"There is no config key 'own.{min(unknown)}'. Those of your own model and loss: {have}.")
+        raise InputError(
+            f"There is no config key 'own.{min(unknown)}'. Those of the model and loss given in `parts`: {have}."
+        )
     return dataclasses.replace(config, own=tuple(sorted(known.items()))).set({"own": dict(config.own)})

@@ -45,7 +45,7 @@ def rank(model: Model, example: Example) -> Ranking:
 
 
 class Answerer:
-    """A run's model on one split of a store. Without a split named: test-dev where the graphs allow, else val."""
+    """A run's model on one split of a store."""
 
     def __init__(
         self,
@@ -152,10 +152,12 @@ def check_scorable(run: Run, store: Store, split: Split) -> None:
 
 
 def default_split(store: Store, config: Config) -> str:
-    splits = [store.split(name) for name in ("testdev", "val") if name in store.splits]
-    answered = [split for split in splits if split.answered.any()]
+    """Test-dev or val, and failing those the first of the others."""
+    counts = store.manifest["splits"]
+    names = [name for name in counts if name != "train" and counts[name]["answered"]]
+    answered = [store.split(name) for name in [name for name in ("testdev", "val") if name in names] or names]
     if not answered:
-        raise InputError(f"{store.path} has no testdev or val split with answers to score on.")
+        raise InputError(f"{store.path} has no split with answers to score on, beside any train.")
     covered = [split for split in answered if (~complete(split, store, config)).mean() <= MOST_LACKING]
     return (covered or answered)[0].name
 

@@ -97,6 +97,8 @@ class Detected(Source):
                     raise Malformed(f"{unlisted[0]!r} is not among its `{kind}`")
             if found["boxes"].max(initial=0) > 2:
                 raise Malformed("its boxes are pixels, and not shares of the photo")
+            if any((np.abs(found[key] - 0.5) > 0.501).any() for key in found if key.endswith("confidences")):
+                raise Malformed("a confidence is not between 0 and 1")
             names = found["names"], found["confidences"]
             attributes = (found["attributes"], found["attribute_confidences"]) if "attributes" in found else None
             features = found["features"] if "features" in found else self._confidence_in_each_name(*names)

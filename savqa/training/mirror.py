@@ -108,6 +108,7 @@ def _run_record(run: Run, status: str) -> Record:
     params, manifest = run.config.flat(), run.manifest
     # MLflow's parameters cannot change, and a resumed run's epochs can.
     tags = {"train.epochs": params.pop("train.epochs"), "attempts": len(manifest["provenance"]), "model": run.model}
+    tags["scored"] = bool(run.scores)
     tags |= manifest["provenance"][-1] if manifest["provenance"] else {}
     params |= {f"store.{key}": value for key, value in manifest["store"].items()}
     params |= {

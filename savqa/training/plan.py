@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from savqa.config import Config
+from savqa.config import Config, spelt
 from savqa.data.division import Used, annotated_images, answer_list, divide, held_out_images
 from savqa.data.examples import Examples
 from savqa.data.stage import adopt
@@ -55,7 +55,7 @@ class Plan:
     def _settle(self, config: Config) -> Config:
         """The config with what depends on the store, on own parts and on the donor filled in."""
         store, donor = self.store, self.donor
-        config = with_settings(config, self.kind, *([self.parts["loss"]] if "loss" in self.parts else []))
+        config = with_settings(config, self.kind, self.parts.get("loss"), self.parent.config if self.parent else None)
         if "model" in self.parts:
             config = config.set({"model.streams": self.kind.__name__})
         if config.graphs == "auto":
@@ -90,7 +90,11 @@ class Plan:
         theirs, ours = parent.config.flat(), self.config.flat()
         for key in ("model.streams", *self.kind.shape):
             if theirs[key] != ours[key]:
-                raise InputError(f"--init {parent.path} has {key} {theirs[key]}, not {ours[key]}. Use its preset.")
+                had = spelt(theirs[key])
+                raise InputError(
+                    f"--init {parent.path} has {key} {had}, not {spelt(ours[key])}. Use its preset, or --set "
+                    f"{key}={had}."
+                )
         parent.check_compatible(self.store, parent.config.uses_regions and self.config.uses_regions)
 
     @property
@@ -159,13 +163,14 @@ class Plan:
         if self.store.manifest["fingerprint"] != run.manifest["store"]["fingerprint"]:
             raise InputError(f"{run.path} was trained on another store than {self.store.path}. {remedy}")
         run.check_parts(self.parts, training=True)
-        self.config = self.config.set({key: old[key] for key in run.manifest["added"]})
-        new, epochs = self.config.flat(), self.config.train.epochs
+        config = self.config.set({key: old[key] for key in run.manifest["added"]})
+        new, epochs = config.flat(), config.train.epochs
         changed = [
             f"{key} was {old[key]}, not {new[key]}" for key in new if old[key] != new[key] and key != "train.epochs"
         ]
         if changed:
             raise InputError(f"{run.path} has another config: {'; '.join(changed)}. {remedy}")
+        self.config = config
         if run.manifest["code"] not in (None, self.code):
             log.warning("%s was trained with another source of savqa. Another --out trains anew.", run.path)
         if run.finished and epochs == run.config.train.epochs:

@@ -29,7 +29,7 @@ from savqa.models.parts import Parts
 from savqa.models.registry import find_model
 from savqa.presets import load_config
 from savqa.source import PACKAGE
-from savqa.task import WEIGHTS
+from savqa.task import WEIGHTS, read_tensors
 from savqa.training.checkpoint import METRICS, STATE
 from savqa.training.migrations import first_hash, migrated
 
@@ -162,13 +162,28 @@ class Run:
     def seal(self, finished: bool) -> None:
         """Records the checksums of what will not change. Whatever the user keeps in the folder is theirs."""
         kept = (*FIXED, *FINAL) if finished else FIXED
-        self.update(finished=finished, files=seal(self.path, only=kept))
+        state = checksum(self.path / STATE) if finished and (self.path / STATE).exists() else None  # It may be deleted.
+        self.update(finished=finished, files=seal(self.path, only=kept), checkpoint=state)
+
+    def discard(self) -> bool:
+        """Removes a run that never came to its first checkpoint, unless the user keeps something in it."""
+        if self.finished or {path.name for path in self.path.iterdir()} - {*FIXED, "run.json", "config.json", METRICS}:
+            return False
+        shutil.rmtree(self.path)
+        return True
 
     def continuation(self, epochs: int) -> Path | None:
         """Where a finished run trains on to `epochs`, so that it stays whole and usable until those are done."""
         folder = self.path / f".to-epoch-{epochs}"
         if not (self.finished or folder.exists()):
             return None
+        if not folder.exists():
+            if self.manifest.get("checkpoint") not in (None, checksum(self.path / STATE)):
+                raise InputError(
+                    f"{self.path / STATE} is damaged, or is another run's. Copy it again, or give another --out, with "
+                    "this run as --init."
+                )
+            read_tensors(self.path / STATE)  # Format 1 has no record of it, and damage must not be copied.
         return build_once(folder, lambda partial: _copy_training(self.path, partial))
 
     def take_over(self, continuation: Path) -> None:
@@ -185,11 +200,12 @@ def check_parts(folder: Path, trained: dict[str, Any], parts: Parts, without: Co
             remedy = f'From Python, pass parts={{"{name}": {then["name"]}}}.'
             raise InputError(f"{folder} was trained with its own {name}. {remedy}")
         message = f"{folder} was not trained with this source of {now['name']} as its {name}."
+        remedy = "Give the source that it had, or train anew in another folder."
         if "code" not in then:
             if then.get("source") != first_hash(parts[name]):
-                raise InputError(message)
+                raise InputError(f"{message} {remedy}")
         elif changed := [key for key in now["code"] | then["code"] if then["code"].get(key) != now["code"].get(key)]:
-            raise InputError(f"{message} It differs in {', '.join(changed[:5])}.")
+            raise InputError(f"{message} It differs in {', '.join(changed[:5])}. {remedy}")
 
 
 def _copy_training(source: Path, target: Path) -> None:

@@ -1,5 +1,6 @@
 """One question about one photo or scene graph."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -97,6 +98,8 @@ class Asker:
         if not 0 < (length := len(question.strip())) <= MAX_CHARACTERS:
             raise InputError(f"The question has {length:,} characters; it takes 1 to {MAX_CHARACTERS:,}.")
         reads, regions, photo = self.run.config.reads, Regions.none(self.width), None
+        if not isinstance(image, str | os.PathLike | SceneGraph | Mapping):
+            raise InputError(f"The image is a {type(image).__name__}; it takes a photo's path, or a scene graph.")
         if not isinstance(image, SceneGraph | Mapping):
             scene, found = self._look(photo := Path(image))
             regions = found if "features" in reads else regions

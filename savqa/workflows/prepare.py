@@ -87,11 +87,11 @@ def prepare(
                 "(docs/data-sets.md), or leave train out of --splits."
             )
         images = set[str]().union(*asked.values())
-        photos, annotated = photos_of(images, folder, found, listed), {}
+        photos, annotated = photos_of(images, folder, found, listed), set[str]()
         for name in files:
             graphs = layout.graphs(folder, name, vocabulary)
-            annotated[name] = _write_graphs(partial / name / "graphs", graphs, asked[name], photos, bool(max_images))
-        if unasked := set[str]().union(*annotated.values()) - images:
+            annotated |= _write_graphs(partial / name / "graphs", graphs, asked[name], photos, bool(max_images))
+        if unasked := annotated - images:
             images |= unasked
             photos = photos_of(images, folder, found, listed)
         photos = _write_photos(partial / "photos.json", folder, photos)
@@ -109,9 +109,6 @@ def prepare(
             signatures = _read_features(partial, paths, vocabulary, images, photos)
         else:
             write_records(partial / "regions", ())
-        seen = set(Table(partial / "regions").keys)
-        if detector != "none":
-            _check_usable(folder, questions, annotated, seen)
 
         categories = filter(None, {*map(asked_for, questions["train"].texts if "train" in files else ())})
         labels = [*vocabulary.words, *BOX_PREDICATES, *categories]
@@ -269,23 +266,14 @@ def _write_labels(folder: Path, source: Source, layout: str) -> str:
     return source.signature(layout)
 
 
-def _check_usable(
-    folder: Path, questions: Mapping[str, QuestionFiles], graphs: Mapping[str, set[str]], regions: set[str]
-) -> None:
-    """Refuses a store that shows a model nothing to train or to be scored on."""
-    names = ["train"] if "train" in questions else list(questions)
-    if any(questions[name].images & (graphs[name] | regions) for name in names):
-        return
-    if any(q.answers for name in names for q in questions[name]):
-        raise InputError(
-            f"No image of {names[0]}, such as {min(questions[names[0]].images)}, has a photo, regions or a scene "
-            f"graph. Add images/ or {names[0]}_sceneGraphs.json to {folder}, or give --features. For the questions "
-            "alone, give --detector none."
-        )
-
-
 def _count_gaps(store: Store) -> None:
     """Counts the questions and images that a model cannot use, and those that it could not be scored on."""
+    if not (store.regions or any(store.split(name).graphs for name in store.splits)):
+        log.warning(
+            "No image has regions or a scene graph, so only a model that reads the question alone can use "
+            "this store. For any other, add images/ or SPLIT_sceneGraphs.json to %s, or give --features.",
+            store.manifest["source"],
+        )
     cause = "no photo that can be read" if store.manifest["detector"] else "no entry in the feature files"
     for split in map(store.split, store.splits):
         if split.answered.any() and not split.answered.all():

@@ -59,16 +59,19 @@ def train(
     plan = make_plan(store, preset, config, set, options, parts, init, generator)
     with ExitStack() as stack:
         stack.enter_context(exclusive(out, "training"))
-        if run := Run(out) if (out / "run.json").exists() else None:
-            plan.resume(run)
-            if run.finished and run.config == plan.config:
-                log.info("%s has finished already.", out)
-                stack.enter_context(mirror(run, track))
-                return run
-        fit = stack.enter_context(fitter(workers, device, address))
-        driver = choose_device("auto" if address and device == "cuda" else device)  # A login node may have no GPU.
+        run, here = _resumed(out, plan), "auto" if address and device == "cuda" else device  # A login node has no GPU.
+        if run and run.finished and run.config == plan.config:
+            log.info("%s has finished already.", out)
+            stack.enter_context(mirror(run, track))
+            if not run.scores and not _unscorable(run, plan):  # Its own data set may have been absent.
+                _finish(run, plan, here)
+            return run
+        fit, driver = stack.enter_context(fitter(workers, device, address)), choose_device(here)
         run, attempt = run or plan.create(out), provenance(driver, plan.config.precision, workers)
-        _warn_early(run, plan)
+        if message := left_out(plan.store, plan.config):
+            log.warning("%s", message)
+        if reason := _unscorable(run, plan):
+            log.warning("The run will not be scored. %s", reason)
         if longer := run.continuation(plan.config.train.epochs):
             log.info("The run stays as it is until the further epochs are done.")
             fit(plan.task(run, driver, fit), longer)
@@ -119,13 +122,26 @@ def fitter(workers: int, device: str, address: str | None = None) -> AbstractCon
     return fit_on_ray(workers, device, address)
 
 
-def _warn_early(run: Run, plan: Plan) -> None:
-    if message := left_out(plan.store, plan.config):
-        log.warning("%s", message)
+def _resumed(out: Path, plan: Plan) -> Run | None:
+    """The run in `out`. Another training's is refused, unless it has nothing to lose."""
+    if not (out / "run.json").exists():
+        return None
+    run = Run(out)
+    try:
+        plan.resume(run)
+    except InputError:
+        if run.discard():
+            return None
+        raise
+    return run
+
+
+def _unscorable(run: Run, plan: Plan) -> InputError | None:
     try:
         check_scorable(run, plan.store, plan.store.split(default_split(plan.store, plan.config)))
     except InputError as error:
-        log.warning("The run will not be scored. %s", error)
+        return error
+    return None
 
 
 def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> None:

@@ -56,6 +56,7 @@ def test_the_documented_data_set_trains_and_is_scored_without_its_class(shop, tm
 
 def test_an_own_score_and_format_are_used_or_asked_for(shop, tmp_path):
     store = pickle.loads(pickle.dumps(savqa.prepare(Lengths(), shop, tmp_path / "store")))
+    assert not train(store.path, tmp_path / "run", graphs="true", epochs=1).scores
     run = train(store, tmp_path / "run", graphs="true", epochs=1)
     predictions = savqa.predict(run, store, "val", tmp_path / "answers.json", device="cpu")
     assert json.loads((tmp_path / "answers.json").read_text()) == predictions
@@ -91,6 +92,7 @@ def test_gqa_ood_is_scored_under_its_own_names_with_vals_graphs(files, run, tmp_
     store = savqa.prepare("gqa", files, tmp_path / "store", splits=["ood_val_tail"])
     scores = savqa.evaluate(run, store, "ood_val_tail", graphs="true", device="cpu")
     assert (scores["split"], scores["questions"], scores["incomplete"]) == ("ood_val_tail", 9, 0)
+    assert savqa.evaluate(run, store, graphs="true", device="cpu") == scores
 
 
 @pytest.mark.parametrize("name", ["regions", "Stages", "..", "a/b", "store.json", ""])

@@ -147,11 +147,11 @@ def test_training_questions_without_any_answer_are_refused(files, tmp_path):
         savqa.prepare("gqa", files, tmp_path / "store")
 
 
-def test_questions_with_nothing_to_look_at_are_refused_unless_asked_for(files, tmp_path):
+def test_questions_with_nothing_to_look_at_are_named_with_the_remedy(files, tmp_path, caplog):
     (files / "obj36.tsv").unlink(), (files / "val_sceneGraphs.json").unlink()
-    with pytest.raises(savqa.InputError, match=r"No image of val, such as val0, .*--detector none"):
-        savqa.prepare("gqa", files, tmp_path / "store", splits=["val"])
-    assert savqa.prepare("gqa", files, tmp_path / "store", splits=["val"], detector="none").splits == ["val"]
+    savqa.prepare("gqa", files, tmp_path / "store", splits=["val"])
+    assert "25 images of val have neither a scene graph nor regions, such as val0." in caplog.text
+    assert "add images/ or SPLIT_sceneGraphs.json" in caplog.text
 
 
 def test_what_is_missing_is_counted_with_an_example(files, tmp_path, caplog):

@@ -54,6 +54,16 @@ def test_a_finished_run_without_its_checkpoint_is_not_trained_again(store, copy)
     assert contents(copy) == before
 
 
+def test_another_runs_checkpoint_is_refused_until_its_own_is_back(store, tmp_path):
+    ours, theirs = (train(store, tmp_path / str(n), epochs=1, seed=n, **QUICK).path / checkpoint.STATE for n in (0, 1))
+    own = ours.read_bytes()
+    shutil.copy(theirs, ours)
+    with pytest.raises(savqa.InputError, match="another run's"):
+        train(store, ours.parent, epochs=2, **QUICK)
+    ours.write_bytes(own)
+    assert train(store, ours.parent, epochs=2, **QUICK).curves()[-1]["epoch"] == 2
+
+
 def test_an_interrupted_continuation_leaves_the_finished_run_as_it_was(store, tmp_path, monkeypatch):
     out, whole, save = train(store, tmp_path / "run", epochs=1, **QUICK).path, tmp_path / "whole", checkpoint.save
     before = contents(out)

@@ -102,6 +102,7 @@ def test_identity_follows_weights_settings_and_code(monkeypatch):
         ({"boxes": [[10, 10, 200, 200]]}, "pixels, and not shares"),
         ({"boxes": [[0.5, 0.5, 0.1, 0.1]]}, "negative size"),
         ({"names": [["blot", "cat"]]}, "'cat' is not among its `names`"),
+        ({"confidences": [[70, 30]]}, "not between 0 and 1"),
         ({"confidences": [0.7]}, r"names of shape \(1, 2\) and confidences \(1,\)"),
     ],
 )

@@ -1,8 +1,10 @@
 """A user's own model, loss and parts."""
 
 import functools
+import importlib
 import json
 import re
+import sys
 from pathlib import Path
 
 import nbformat
@@ -87,6 +89,18 @@ class Misshapen(Bag):
         return batch["words"]
 
 
+class Paired(Bag):
+    def forward(self, batch):
+        return super().forward(batch), None
+
+
+class Tied(Bag):
+    def __init__(self, setup, hidden=8):
+        super().__init__(setup, hidden)
+        self.twin = nn.Linear(setup.word_width, hidden)
+        self.twin.weight = self.net[0].weight
+
+
 class Unlisted(Bag):
     def forward(self, batch):
         return {"mine": super().forward(batch)}
@@ -100,12 +114,33 @@ class Unlisted(Bag):
         (Bag, {"model.width": 8}, "model.width would change nothing"),
         (nn.Linear, {}, "subclass of savqa.Model"),
         (Misshapen, {}, r"Misshapen gave logits of \[\[32, 300\]\]"),
+        (Paired, {}, "Paired gave a tuple as logits"),
         (Unlisted, {}, "'mine'. List it in its `terms`"),
     ],
 )
 def test_a_mistake_in_an_own_model_is_named(store, tmp_path, model, changes, message):
     with pytest.raises(savqa.InputError, match=message):
         savqa.train(store, tmp_path / "run", set=changes, parts={"model": model}, track=False)
+
+
+def test_a_mended_model_takes_the_folder_of_its_crash_and_hands_on_its_settings(store, tmp_path):
+    for name in ("run", "kept"):
+        with pytest.raises(savqa.InputError, match="gave logits"):
+            train(store, tmp_path / name, parts={"model": Misshapen})
+    (tmp_path / "kept" / "notes.txt").write_text("mine")
+    with pytest.raises(savqa.InputError, match="train anew in another folder"):
+        train(store, tmp_path / "kept", parts={"model": Tied})
+    run = train(store, tmp_path / "run", epochs=1, set={"own.hidden": 4}, parts={"model": Tied})
+    assert train(store, tmp_path / "child", epochs=1, init=run, parts={"model": Tied}).config.own == (("hidden", 4),)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [(lambda *_, scale=0.1: 0.0, "both have a setting 'scale'"), (lambda *_: 0.0, "gave a float")],
+)
+def test_a_mistake_in_an_own_loss_is_named(store, tmp_path, loss, message):
+    with pytest.raises(savqa.InputError, match=message):
+        train(store, tmp_path / "run", parts={"model": Bag, "loss": loss})
 
 
 def towards_the_last_answer(model, batch, log_p, credit, weight=50.0):
@@ -164,6 +199,22 @@ def with_default(value):
 def test_a_parts_hash_follows_all_that_it_reaches(make):
     one, same, other = (Parts({"attention": make(n)}).record for n in (2, 2, 3))
     assert one == same != other
+
+
+@pytest.mark.parametrize(
+    "use", ["from mine.util import act", "import mine.util; mine.util.act", "from . import util; util.act"]
+)
+def test_a_parts_hash_follows_an_import_inside_it(tmp_path, monkeypatch, use):
+    def record(folder, factor):
+        (package := tmp_path / folder / "mine").mkdir(parents=True)
+        (package / "__init__.py").write_text(f"def part(): {use}; import json")
+        (package / "util.py").write_text(f"def act(x): return {factor} * x")
+        monkeypatch.syspath_prepend(package.parent)
+        found = Parts({"attention": importlib.import_module("mine").part}).record
+        del sys.modules["mine"], sys.modules["mine.util"]
+        return found
+
+    assert record("a", 2) == record("b", 2) != record("c", 3)
 
 
 def test_parts_that_differ_in_a_closure_are_other_models(store, tmp_path):

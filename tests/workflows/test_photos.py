@@ -166,6 +166,7 @@ def test_what_ask_cannot_do_is_said(run, asked, scenes, own):
         (run, scenes / "images" / "val0.jpg", "What?", "feature file, so it cannot take a photo.*--detector"),
         (asked, own / "images" / "train5.jpg", "What?", r"Cannot read the photo.*train5\.jpg"),
         (asked, own / "images" / "train0.jpg", " ", "0 characters"),
+        (asked, UPRIGHT, "What?", "takes a photo's path"),
         (asked, {"objects": {}}, "What?", "Give it a photo"),
     ]:
         with pytest.raises(savqa.InputError, match=message):
