@@ -194,7 +194,7 @@ def score(
 @app.command()
 def ask(
     run: Run,
-    photo: Path,
+    image: Annotated[Path, Argument(help="A photo, or a JSON file with one scene graph.")],
     question: str,
     top: Annotated[int, Option(help="How many answers to give.")] = 5,
     figure: Annotated[Path | None, Option(help="A picture of the boxes, the graph and the attention.")] = None,
@@ -203,10 +203,11 @@ def ask(
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Answer a question about a photo."""
-    found = savqa.ask(run, photo, question, top=top, figure=figure, detector=detector, vectors=vectors, device=device)
-    rows = [{"answer": answer, "probability": probability} for answer, probability in found]
-    print(json.dumps(rows, indent=1) if as_json else "\n".join(f"{p:6.1%}  {answer}" for answer, p in found))
+    """Answer a question about a photo or a scene graph."""
+    found = savqa.ask(run, image, question, top=top, figure=figure, detector=detector, vectors=vectors, device=device)
+    rows = [{"answer": answer, "probability": probability, "notes": found.notes} for answer, probability in found]
+    lines = [*(f"{p:6.1%}  {answer}" for answer, p in found), *(f"Note: {note}" for note in found.notes)]
+    print(json.dumps(rows, indent=1) if as_json else "\n".join(lines))
 
 
 @app.command()

@@ -19,7 +19,7 @@ REVISIONS = {
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
 }
 # Keys that came after format 1, each with the value that a config without it was trained with.
-ADDED = {"sns.folds": 1}
+ADDED = {"sns.folds": 1, "model.grounding": False, "model.taxonomy": False, "made_up.varied": 0.0}
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
@@ -60,6 +60,8 @@ class Model:
     alignment: bool = True  # words are matched with labels
     relations: bool = True  # the graph's edges are used
     pointer: bool = True
+    grounding: bool = True  # each word is given the objects that it stands for
+    taxonomy: bool = True  # categories start from the built-in lists
     regions: bool = True  # a predicted graph's objects carry their regions' features
     word_dropout: float = bounded(0.1, below=1)  # on a graph's labels
 
@@ -95,6 +97,7 @@ class MadeUp:
     predicted: float = 1.0  # times as many on predicted graphs, which are slower and have less to teach
     questions: int = 1_000_000  # different ones, at most
     pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
+    varied: float = bounded(0.0, below=1)  # share that is asked of a part of a graph, perhaps with more namesakes
     edge_dropout: float = bounded(0.0, below=1)  # Annotators miss edges, so the model must learn to do without.
     noise: float = bounded(0.0, below=1)  # share of true graphs that are spoilt as a detector would
 
@@ -145,6 +148,10 @@ class Config:
     def generated(self) -> bool:
         """Whether the model's graphs come through a generator."""
         return self.graphs_used in ("predicted", "leaked", "named")
+
+    @property
+    def made_up_per_epoch(self) -> int:
+        return round(self.made_up.per_epoch * (self.made_up.predicted if self.generated else 1))
 
     @property
     def uses_regions(self) -> bool:

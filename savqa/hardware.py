@@ -1,7 +1,9 @@
 """The device and its precision, work on other cores, and batches on their way to a GPU."""
 
+import ctypes
 import io
 import pickle
+import platform
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -59,6 +61,13 @@ def seed(device: torch.device, value: int) -> None:
             torch.cuda.manual_seed(value)
     else:
         torch.default_generator.manual_seed(value)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands every large array back to the system, and the next step pays for each of its pages again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((-1, 1 << 28), (-3, 1 << 25)):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 Batch = TypeVar("Batch")

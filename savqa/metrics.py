@@ -120,6 +120,14 @@ def margin(credits: Sequence[float] | np.ndarray, images: Sequence[str], samples
     return round(float(50 * (high - low)), 2)
 
 
+def confidence_figures(confidences: np.ndarray, credits: np.ndarray) -> dict[str, float]:
+    """The expected calibration error over ten bins of equal count, and the accuracy of the most confident half."""
+    order = np.argsort(-confidences, kind="stable")
+    gaps = [abs((confidences[rows] - credits[rows]).sum()) for rows in np.array_split(order, 10)]
+    half = credits[order[: (len(order) + 1) // 2]]
+    return {"calibration_error": round(float(sum(gaps) / len(order)), 4), "confident_half": _mean(half.tolist())[0] or 0.0}
+
+
 class Sheet:
     """What each prediction earned. Every scored question must have one."""
 

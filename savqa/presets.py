@@ -15,8 +15,9 @@ RECIPE: Changes = {  # what goes beyond the paper, at any size
     "model.answer_start": 0,
     "train.optimiser": "muon",
     "made_up.pretraining": 1,
-    "made_up.edge_dropout": 0.2,
-    "made_up.noise": 0.3,
+    "made_up.varied": 0.7,
+    "made_up.edge_dropout": 0.3,
+    "made_up.noise": 0.1,
 }
 SELFGRAPH: Changes = {  # what makes any preset SelfGraphVQA
     "answers": 1_000_000,  # all of them (Table A.1)
@@ -38,8 +39,8 @@ _paper_small = Config().set(  # for thousands of questions and a laptop
 _default = _paper_small.set(RECIPE).set(
     {
         "precision": "float32",  # At this width bfloat16 is the slower.
-        "model": {"width": 64, "feed_forward": 128},
-        "train": {"epochs": 5, "learning_rate": 3e-3},
+        "model": {"width": 64, "feed_forward": 128, "aligned_blocks": 2},
+        "train": {"epochs": 5, "batch": 64, "learning_rate": 3e-3},
         "made_up": {"per_epoch": 54_000, "predicted": 0.1},
         "generator": {"attributes": 108, "edges": 216},
     }
@@ -114,13 +115,17 @@ def load_config(preset: str = "default", file: PathLike | None = None) -> Config
     """A preset, with the changes that a JSON file holds."""
     if preset not in PRESETS:
         raise InputError(f"There is no preset {preset!r}. The presets are {', '.join(PRESETS)}.")
+    return changed(PRESETS[preset], file)
+
+
+def changed(config: Config, file: PathLike | None) -> Config:
     if file is None:
-        return PRESETS[preset]
+        return config
     changes = read_json(file)
     if not isinstance(changes, dict):
         raise InputError(f'{file} must hold a JSON object of config keys, such as {{"train": {{"epochs": 3}}}}.')
     try:
-        return Config.stored(changes) if is_whole(changes) else PRESETS[preset].set(changes)
+        return Config.stored(changes) if is_whole(changes) else config.set(changes)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 

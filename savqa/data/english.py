@@ -19,6 +19,8 @@ IRREGULAR = {
     "calf": "calves",
     "scarf": "scarves",
     "bus": "buses",
+    "ski": "skis",
+    "taxi": "taxis",
     "tomato": "tomatoes",
     "potato": "potatoes",
 }
@@ -52,6 +54,7 @@ SYNONYMS = (
     ("to the right of", "right of"),
 )
 ALSO = {word: group for group in SYNONYMS for word in group}
+NUMERALS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 GLUE = {"the", "a", "of", "to", "-"}
 
 

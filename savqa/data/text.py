@@ -77,6 +77,11 @@ def word_vectors(phrases: Sequence[str], glove: Path | None) -> tuple[np.ndarray
     return np.array([_vector(phrase, known, width) for phrase in phrases], np.float32), signature
 
 
+def plain_vectors(words: Sequence[str]) -> np.ndarray:
+    """spaCy's, with zeros for a word that it does not know."""
+    return np.array([_spacy().vocab.get_vector(word) for word in words], np.float32)
+
+
 def _words(phrase: str) -> list[str]:
     return re.findall(r"\w+", phrase.lower()) or [phrase]
 

@@ -61,6 +61,7 @@ class Model(Network):
     reads: ClassVar[tuple[str, ...]] = ("graph",)  # of an image, beside the question: any of graph, features, photo
     uses: ClassVar[tuple[str, ...]] = ()  # the config keys that it reads, beyond the schedule and its own settings
     shape: ClassVar[tuple[str, ...]] = ()  # the keys that it must share with a run that it starts from
+    temperature = 1.0  # A finished run's is fitted on held-out images.
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -80,6 +81,10 @@ class Model(Network):
             shapes, expected = [list(x.shape) for x in heads.values()], len(self.answers_in(batch))
             raise InputError(f"{type(self).__name__} gave logits of {shapes}; it takes [question, {expected}].")
         return {name: x.float() for name, x in heads.items()}
+
+    def probabilities(self, batch: Any) -> Tensor:
+        """[question, answer], calibrated."""
+        return (late_fusion(self.logits(batch)) / self.temperature).softmax(1)
 
     def answers_in(self, batch: Any) -> Sequence[str]:
         """What the columns of the logits stand for. They begin with the answer list."""
@@ -103,6 +108,10 @@ class Model(Network):
     def explain(self, example: Example) -> Attention | Steps:
         """What it attended to. By default that is unknown."""
         return Attention.of(example)
+
+    def notes(self, example: Example) -> list[str]:
+        """Sentences that `ask` gives beside the answers, on why they may not be trusted."""
+        return []
 
     @property
     def packing(self) -> Packing:
@@ -140,6 +149,11 @@ class Model(Network):
     def other_images(cls, config: Config, store: Store) -> list[str]:
         """The training images that it learns from even if they have no question."""
         return []
+
+    @classmethod
+    def other_answers(cls, config: Config) -> Sequence[str]:
+        """What must be on the answer list even if no training question has it."""
+        return ()
 
     @classmethod
     def task(cls, setup: Setup, course: Course) -> "Answering":
@@ -180,8 +194,9 @@ class Answering(Task):
         if "loss" in self.setup.parts:
             model.terms = (*model.terms, "own")
         if length := self.config.model.answer_start:
+            rows = self.setup.lexicon.rows(self.setup.answers)
             for layer in _answer_layers(model).values():
-                start_answers_at(layer, torch.tensor(self.setup.lexicon.only(self.setup.answers).vectors), length)
+                start_answers_at(layer, torch.tensor(self.setup.lexicon.vectors[rows] * (rows[:, None] >= 0)), length)
         if self.parent:
             _inherit(model, self.parent)
         return model

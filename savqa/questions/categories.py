@@ -1,9 +1,9 @@
-"""Categories, mined from training questions: whatever answers "what kind of furniture" is furniture."""
+"""Categories: the taxonomy's, and those mined from questions. Whatever answers "what furniture" is furniture."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 from savqa.data import english
 from savqa.data.words import Lexicon
 from savqa.files import read_json, write_json
+from savqa.questions.taxonomy import CUES, HYPERNYMS, KINDS
 
 Answered = tuple[str, str, str]  # an image, the category that a question on it asks for, and the answer
 END = (
@@ -26,7 +27,7 @@ ASKS = [  # in order; each gives the category asked for
     re.compile(r"^(who) "),
     re.compile(r"^how(?: is|'s) the (weather)"),
 ]
-KINDS = ("color", "material", "shape", "size", "weather")  # the categories whose members are attributes
+NO_CATEGORY = ("side", "part", "piece", "kind", "type", "direction", "used")
 SHARPNESS, RIDGE = 3, 0.3
 LEAST = 3  # different members, for any other category to count
 
@@ -35,7 +36,9 @@ def asked_for(question: str) -> str | None:
     text = " ".join(question.lower().split())
     text = re.sub(r"^what .* made of ?\?$", "what material", re.sub(r"^how (big|large|small) ", "what size ", text))
     found = next((match[1] for pattern in ASKS if (match := pattern.search(text))), None)
-    return "person" if found == "who" else None if found in ("side", "kind", "type", "direction", "was used") else found
+    if not found or (found.split()[-1] in NO_CATEGORY and found not in HYPERNYMS):
+        return None
+    return "person" if found == "who" else found
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,28 @@ class Categories:
     members: dict[str, dict[str, int]]  # by the category's commonest wording: on how many images each answer was given
     frequency: dict[str, int]  # of each name and attribute in the training graphs
     lexicon: Lexicon  # of the members
+    listed: dict[str, list[str]] = field(default_factory=dict)  # members that need no question to show it
+    cues: dict[str, str] = field(default_factory=dict)  # other words for a category: "long" asks for a length
 
     @classmethod
-    def mine(cls, answered: Iterable[Answered], labels: Iterable[str], lexicon: Lexicon) -> "Categories":
+    def mine(
+        cls, answered: Iterable[Answered], labels: Iterable[str], lexicon: Lexicon, taxonomy: bool
+    ) -> "Categories":
+        listed = HYPERNYMS | KINDS if taxonomy else {}
         wordings: dict[str, Counter[str]] = defaultdict(Counter)
         given: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for image, category, answer in answered:
             wordings[english.key(category)][category] += not english.is_plural(category)
             given[english.key(category)].add((answer, image))
-        members = {
-            max(sorted(wordings[key]), key=wordings[key].__getitem__): dict(counts)
-            for key in sorted(given)
-            if len(counts := Counter(sorted(answer for answer, _ in given[key]))) >= LEAST
-            or key in map(english.key, KINDS)
-        }
-        known = sorted({member for found in members.values() for member in found})
-        return cls(members, dict(Counter(sorted(labels))), lexicon.only(known))
+        names = {key: max(sorted(found), key=found.__getitem__) for key, found in wordings.items()}
+        names |= {english.key(name): name for name in listed}
+        counts = {names[key]: dict(Counter(sorted(answer for answer, _ in given[key]))) for key in sorted(names)}
+        members = {name: x for name, x in counts.items() if len(x) >= LEAST or name in listed or name in KINDS}
+        frequency = dict(Counter(sorted(labels)))
+        known = {member for found in members.values() for member in found}
+        known |= {member for found in listed.values() for member in found if member in frequency}
+        cues = {cue: name for name, found in CUES.items() for cue in found if taxonomy}
+        return cls(members, frequency, lexicon.only(sorted(known)), listed, cues)
 
     def plus(self, other: "Categories", both: Iterable[Answered] = ()) -> "Categories":
         """Two trainings' counts, added up. What `both` have counted counts once."""
@@ -71,7 +80,8 @@ class Categories:
         for name, found in other.members.items():
             members.setdefault(wording.get(english.key(name), name), Counter()).update(found)
         frequency = dict(Counter(self.frequency) + Counter(other.frequency))
-        return Categories({name: dict(x) for name, x in members.items()}, frequency, self.lexicon.plus(other.lexicon))
+        counts = {name: dict(found) for name, found in members.items()}
+        return Categories(counts, frequency, self.lexicon.plus(other.lexicon), self.listed, self.cues)
 
     def membership(self, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """[word, category]: how often the word was such an answer, how often in any form, and how like those it is."""
@@ -85,7 +95,31 @@ class Categories:
             answered[lexicon.rows(found), n] = list(found.values())
             np.add.at(seen[:, n], form[len(lexicon.words) + self.lexicon.ids(found)], list(found.values()))
         seen = seen[form[: len(lexicon.words)]]
-        return answered[:-1], seen, self._likeness(lexicon) if self.members else seen
+        likeness = self._likeness(lexicon) if self.lexicon.words else seen.copy()
+        # What is listed is not guessed from its last word or its vector: a hot dog is no animal.
+        listed, exact = self._listed(lexicon.words)
+        seen[exact], likeness[exact] = answered[:-1][exact], listed[exact]
+        return answered[:-1], seen + 2 * listed, likeness  # 2, so that it counts even less an image's own answer
+
+    def _listed(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """[word, category]: whether the word or its head is listed there. And [word]: whether it is itself listed."""
+        whole, heads = self._columns
+        listed, exact = np.zeros((len(words), len(self.members)), np.float32), np.zeros(len(words), bool)
+        for n, word in enumerate(words):
+            exact[n] = english.plural(word) in whole
+            listed[n, whole.get(english.plural(word)) or heads.get(english.key(word), [])] = 1
+        return listed, exact
+
+    @cached_property
+    def _columns(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        """The categories that list each phrase, and those that list each single word or a synonym."""
+        whole, heads = defaultdict(list), defaultdict(list)
+        for n, name in enumerate(self.members):
+            for member in self.listed.get(name, ()):
+                whole[english.plural(member)].append(n)
+                if " " not in member:
+                    heads[english.key(member)].append(n)
+        return whole, heads
 
     def _likeness(self, lexicon: Lexicon) -> np.ndarray:
         """Kernel ridge regression from word vectors. A member is scored without itself, as an unseen word would be."""
@@ -97,6 +131,7 @@ class Categories:
     @cached_property
     def _regression(self) -> tuple[np.ndarray, np.ndarray]:
         truth = np.array([[word in found for found in self.members.values()] for word in self.lexicon.words], float)
+        truth = np.maximum(truth, self._listed(self.lexicon.words)[0])
         inverse = np.linalg.inv(self._kernel(self.lexicon) + RIDGE * np.eye(len(truth)))
         weights = inverse @ truth
         return weights, truth - weights / inverse.diagonal()[:, None]
@@ -107,7 +142,8 @@ class Categories:
         return np.exp(SHARPNESS * (asked @ known.T - 1))
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "categories.json", {"members": self.members, "frequency": self.frequency})
+        fields = ("members", "frequency", "listed", "cues")
+        write_json(folder / "categories.json", {name: getattr(self, name) for name in fields})
         self.lexicon.save(folder)
 
     @classmethod

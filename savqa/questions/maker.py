@@ -1,62 +1,167 @@
-"""GQA-style questions about any scene graph, in all five structural types."""
+"""Questions about any scene graph. A skill draws a meaning and finds its answer, and the grammar words it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from random import Random
 
+from savqa.data import english
 from savqa.data.scene import SceneGraph
-from savqa.questions import objects, properties
-from savqa.questions.references import Describer, Knowledge, MadeQuestion, Unaskable, require
+from savqa.questions import queries, statements
+from savqa.questions.grammar import GROUPS, Sentence, Speaker, Style, fixed_words
+from savqa.questions.knowledge import Knowledge
+from savqa.questions.meanings import Meaning, Query, Sense, Unaskable, require
+from savqa.questions.references import Describer
+from savqa.questions.taxonomy import CUES, HYPERNYMS, KINDS, RELATIONS, SCALES
+from savqa.questions.world import World
 
-LONGEST = 20  # words; GQA has few longer questions
-TRIES = 6  # at one template, before another is drawn
+LONGEST = 28  # tokens
+TRIES = 6  # at one skill on one graph
+FRAMED, INDIRECT, TERSE, CONTRACTED = 0.07, 0.22, 0.07, 0.3  # shares of the questions
+NEGATING = {"not", "no", "n't", "none", "neither", "nothing", "nobody", "without"}
+LOGICAL = (statements.two_exist, statements.two_negated, statements.two_conditions, statements.two_subjects)
+COMPARING = (statements.alike, statements.one_kind, statements.outnumbers, statements.compares)
 
-
-Template = Callable[[Describer], MadeQuestion]
-TEMPLATES: Mapping[Template, float] = {  # with weights; the comparisons fit few graphs, so they are tried often
-    objects.name_by_category: 16,
-    objects.name_by_condition: 5,
-    objects.name_of_target: 14,
-    objects.choose_name: 3,
-    properties.query_attribute: 7,
-    properties.choose_attribute: 2,
-    properties.verify_attribute: 5,
-    properties.two_attributes: 3,
-    properties.two_objects: 3,
-    properties.position: 10,
-    objects.choose_side: 3,
-    objects.choose_depth: 2,
-    objects.verify_relation: 7,
-    objects.exists: 10,
-    objects.exist_two: 7,
-    properties.compare_attribute: 7,
-    properties.compare_types: 10,
-    properties.compare_names: 8,
-    properties.compare_genders: 4,
-    properties.setting: 4,
+Skill = Callable[[Describer], Query] | statements.Claim
+SKILLS: Mapping[Skill, float] = {  # with their weights
+    queries.name_by_category: 11,
+    queries.name_by_condition: 3,
+    queries.name_of_target: 6,
+    queries.where: 2,
+    queries.superlative: 4,
+    queries.attribute: 7,
+    queries.action: 0.7,
+    queries.missing: 1,
+    queries.position: 3,
+    queries.choose_relation: 3,
+    queries.choose_attribute: 2,
+    queries.choose_name: 2,
+    queries.choose_subject: 3,
+    queries.choose_commoner: 1,
+    queries.choose_setting: 0.3,
+    queries.compare_names: 0.5,
+    queries.common: 1.5,
+    queries.how_many: 7,
+    statements.exists: 5,
+    statements.absent: 5,
+    statements.two_exist: 4,
+    statements.two_negated: 5,
+    statements.has_attribute: 3,
+    statements.has_relation: 4,
+    statements.lacks: 3,
+    statements.two_conditions: 3,
+    statements.two_subjects: 2.5,
+    statements.joined: 4,
+    statements.denied: 2,
+    statements.every: 4,
+    statements.some: 3,
+    statements.only: 2.5,
+    statements.numbered: 3,
+    statements.outnumbers: 2.5,
+    statements.compares: 2,
+    statements.alike: 2.5,
+    statements.one_kind: 2,
+    statements.setting: 0.7,
 }
+# These need several things of one kind, which few graphs have.
+CROWDED = (queries.how_many, queries.choose_commoner, statements.every, statements.some, statements.numbered)
+CROWDED += (statements.outnumbers,)  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class MadeQuestion:
+    sentence: Sentence
+    answer: str
+    structural: str  # GQA's type
+    skill: str
+    focus: tuple[Sense, ...]  # the words whose objects hold the answer, or whose claims decide it
+
+    @cached_property
+    def text(self) -> str:
+        return str(self.sentence)
 
 
 class QuestionMaker:
+    """A `plain` style keeps to wordings like GQA's, and an `unseen` one has those that `varied` never uses."""
+
     def __init__(
-        self, knowledge: Knowledge, seed: int = 0, depth: int = 2, templates: Mapping[Template, float] = TEMPLATES
+        self,
+        knowledge: Knowledge,
+        seed: int = 0,
+        depth: int = 2,
+        skills: Mapping[Skill, float] = SKILLS,
+        style: Style = "varied",
     ) -> None:
-        self.knowledge, self.rng, self.depth, self.templates = knowledge, Random(seed), depth, templates
+        self.knowledge, self.rng, self.depth, self.style = knowledge, Random(seed), depth, style
+        self.skills, self.weights = list(skills), list(accumulate(skills.values()))
+        self.speaker = Speaker(self.rng, style)
 
     def __call__(self, scene: SceneGraph, count: int) -> list[MadeQuestion]:
         """`count` different questions, or fewer where the graph has few to ask."""
-        describer, made = Describer(scene, self.knowledge, self.rng, self.depth), dict[str, MadeQuestion]()
-        for template in self.rng.choices(list(self.templates), list(self.templates.values()), k=3 * count):
+        world, made = World(scene, self.knowledge), dict[str, MadeQuestion]()
+        for _ in range(3 * count):
+            if question := self.ask(world, self.skill()):
+                made[question.text] = question
             if len(made) == count:
                 break
-            for _ in range(TRIES):
-                try:
-                    question = template(describer)
-                    require(question.text.count(" ") < LONGEST)
-                except Unaskable:
-                    continue
-                text = " ".join(question.text.split()).replace(" ?", "?")
-                if self.rng.random() < 0.25:
-                    text = text.replace(" is not ", " isn't ").replace("What is ", "What's ")
-                made[text] = MadeQuestion(text[0].upper() + text[1:], question.answer, question.structural)
-                break
         return list(made.values())
+
+    def skill(self) -> Skill:
+        return self.rng.choices(self.skills, cum_weights=self.weights)[0]
+
+    def ask(self, world: World, skill: Skill) -> MadeQuestion | None:
+        """None if a few tries find no such question. Yes and no are equally likely."""
+        true = self.rng.random() < 0.5
+        for _ in range(TRIES):
+            try:
+                query = self._mean(Describer(world, self.rng, self.depth, self.style == "plain"), skill, true)
+                sentence = self._word(query)
+            except Unaskable:
+                continue
+            claims = tuple(sense for sense in sentence.senses if sense.truth is not None)
+            focus = claims if query.answer in ("yes", "no") else query.focus
+            return MadeQuestion(sentence, query.answer, query.structural, skill.__name__, focus)
+        return None
+
+    def _mean(self, describer: Describer, skill: Callable[..., Query | Meaning], true: bool) -> Query:
+        found = skill(describer, true) if skill.__module__ == statements.__name__ else skill(describer)
+        if isinstance(found, Query):
+            return found
+        require(found.truth == true)
+        structural = (
+            "logical" if skill in (*LOGICAL, statements.joined) else "compare" if skill in COMPARING else "verify"
+        )
+        return Query(found, "yes" if true else "no", structural)
+
+    def _word(self, query: Query) -> Sentence:
+        rng, form = self.rng, query.meaning.form
+        draw = 1 if self.style == "plain" else rng.random()
+        polar = form in GROUPS["STATEMENTS"]
+        indirect = "indirect yes or no" if polar else "indirect choice" if form in GROUPS["CHOICES"] else "indirect"
+        frame = (
+            "framed" if draw < FRAMED else indirect if draw < FRAMED + INDIRECT * (1.5 if polar else 0.7) else "direct"
+        )
+        sentence = self.speaker(Meaning(frame, {"question": query.meaning}))
+        tokens = sentence.tokens
+        require(len(tokens) <= LONGEST and sentence.unseen == (self.style == "unseen"))
+        if "not" in tokens[1:] and tokens[(at := tokens.index("not", 1)) - 1] in ("is", "are", "does", "do"):
+            tokens[at] = "n't" if rng.random() < CONTRACTED else "not"
+        if self.style == "plain":
+            return sentence
+        if polar and tokens[0] in ("is", "are", "does") and not NEGATING & {*tokens} and rng.random() < 0.03:
+            sentence.insert(1, "n't", 0)  # "Isn't there a cat?" negates nothing.
+        draw = rng.random()
+        return (
+            sentence.without({"the", "a", "an", "?", "."} if draw < TERSE else {"?", "."}) if draw < 0.14 else sentence
+        )
+
+
+def words_for(labels: Iterable[str], style: Style | None = None) -> list[str]:
+    """Every word that a made-up question about these labels can hold. `prepare` gives each a vector."""
+    phrases = [*labels, *english.ALSO, *HYPERNYMS, "thing", "object", "item"]
+    texts = [*phrases, *map(english.plural, phrases), *KINDS, *RELATIONS, *queries.ANSWERS, *english.NUMERALS]
+    texts += [words for table in (SCALES, CUES, queries.COMPARED) for row in table.values() for words in row]
+    texts += ["indoors outdoors"]
+    fixed = fixed_words(style) if style else fixed_words() | fixed_words("unseen")
+    return sorted(fixed.union(*map(english.tokens, texts)))

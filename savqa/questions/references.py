@@ -1,232 +1,301 @@
-"""Ways to single out an object: "the red cup", "the cup on the table to the left of the chair"."""
+"""Nouns and the conditions that narrow them: "red cups", "the cup on the table to the left of the chair"."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from random import Random
 from typing import TypeVar
 
 from savqa.data import english
-from savqa.data.scene import SceneGraph
-from savqa.questions.wordings import WORDINGS
+from savqa.questions.meanings import Meaning, Sense, Unaskable, is_plural, members, require
+from savqa.questions.taxonomy import RELATIONS
+from savqa.questions.world import Found, World, X, Y
 
 T = TypeVar("T")
-X, Y = 0, 1
-key, is_plural = cache(english.key), cache(english.is_plural)
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """What the maker knows beyond one graph."""
-
-    names: Sequence[str]  # to draw absent objects from
-    categories: Mapping[str, Sequence[str]]  # of each name
-    kinds: Mapping[str, str]  # of each attribute, such as color
-    near: Mapping[str, Sequence[str]]  # for each name and attribute, others that are easily taken for it
-    leanings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by scale, then by name
-
-
-@dataclass(frozen=True)
-class Condition:
-    text: str  # what follows "is"
-    objects: frozenset[int]  # all that meet it
-    tells: str = ""  # the attribute that it gives away, or "side"
-    adjective: bool = False  # it can also stand before the noun
-    clause: bool = False  # it has its own subject, and follows the noun
-
-
-class Unaskable(Exception):
-    """This graph has no such question, or none with a single answer."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise Unaskable
+LEAD = 0.15  # by which the largest or the nearest must beat the next, as a logarithm
+MEASURES: dict[str, Callable[[World, int], float]] = {
+    "size": lambda world, n: math.log(max(world.area(n), 1e-6)),
+    "height": lambda world, n: math.log(max(world.height(n), 1e-6)),
+    "x": lambda world, n: 3 * world.centres[n][X],
+    "y": lambda world, n: 3 * world.centres[n][Y],
+}
+EXTREMES = {
+    "largest": ("size", 1),
+    "smallest": ("size", -1),
+    "tallest": ("height", 1),
+    "shortest": ("height", -1),
+    "leftmost": ("x", -1),
+    "rightmost": ("x", 1),
+    "highest": ("y", -1),
+    "lowest": ("y", 1),
+}
+COMPARATIVES = {"larger": "largest", "smaller": "smallest", "taller": "tallest", "shorter": "shortest"}
+COMPARATIVES |= {"higher": "highest", "lower": "lowest"}
+ADJECTIVES = {"attribute", *EXTREMES}
 
 
 class Describer:
-    """One graph in words. `depth` is how many relations a reference may follow."""
+    """Meanings about one graph, drawn at random. `depth` is how many relations a phrase may follow."""
 
-    def __init__(self, scene: SceneGraph, knowledge: Knowledge, rng: Random, depth: int) -> None:
-        self.knowledge, self.rng, self.depth, words = knowledge, rng, depth, scene.words
-        self.names = [words[name] for name in scene.names[:, 0].tolist()]
-        self.objects = range(len(self.names))
-        self.centres = ((scene.boxes[:, :2] + scene.boxes[:, 2:]) / 2).tolist()
-        self.context = [words[word] for word in scene.context.tolist()]
-        self.attributes: list[list[str]] = [[] for _ in self.names]
-        for n, attribute in scene.attributes.tolist():
-            self.attributes[n].append(words[attribute])
-        self.described = [n for n in self.objects if self.attributes[n]]
-        self.targets: list[dict[str, list[int]]] = [{} for _ in self.names]  # by predicate
-        self.subjects: list[dict[str, list[int]]] = [{} for _ in self.names]
-        for a, predicate, b in scene.edges.tolist():
-            self.targets[a].setdefault(words[predicate], []).append(b)
-            self.subjects[b].setdefault(words[predicate], []).append(a)
+    def __init__(self, world: World, rng: Random, depth: int, plain: bool = False) -> None:
+        self.world, self.rng, self.depth, self.plain = world, rng, depth, plain
+        self.by_boxes = True  # GQA's open questions go by its edges alone.
 
     def pick(self, options: Sequence[T]) -> T:
-        require(options)
+        if not options:
+            raise Unaskable
         return options[int(self.rng.random() * len(options))]
 
     def chance(self, p: float) -> bool:
         return self.rng.random() < p
 
-    def word(self, wording: str, **slots: str) -> str:
-        return self.pick(WORDINGS[wording]).format(**slots)
+    def shuffled(self, *options: T) -> list[T]:
+        return self.rng.sample(options, len(options))
 
     def vary(self, label: str) -> str:
         return self.pick(english.ALSO[label]) if label in english.ALSO and self.chance(0.3) else label
 
-    def be(self, n: int) -> str:
-        return "are" if is_plural(self.names[n]) else "is"
+    def decoy(self, name: str) -> str:
+        """A name to ask about in place of `name`: mostly one that is easily taken for it."""
+        knowledge = self.world.knowledge
+        near = knowledge.near.get(name) if self.chance(0.6) else None
+        return self.pick(near or (knowledge.hypernyms if self.chance(0.2) else ()) or knowledge.names)
 
-    def categories(self, n: int) -> Sequence[str]:
-        return self.knowledge.categories.get(self.names[n], ())
+    def word_for(self, n: int, general: float = 0.15) -> str:
+        """An object's name, or with the chance `general` one of its categories."""
+        categories = self.world.categories(n)
+        return self.pick(categories) if categories and self.chance(general) else self.vary(self.world.names[n])
 
-    def called(self, noun: str) -> set[int]:
-        """The objects that a name or a category could mean."""
-        return {n for n in self.objects if key(self.names[n]) == key(noun) or noun in self.categories(n)}
+    # Things.
+    def noun(self, word: str, found: Found | None = None) -> Meaning:
+        sense = Sense(*(found or self.world.called(word)), noun=True)
+        return Meaning("noun", {"noun": word}, sense, plural=is_plural(word), mass=word in english.UNCOUNTED)
 
-    def having(self, attribute: str) -> frozenset[int]:
-        return frozenset(n for n in self.objects if any(key(own) == key(attribute) for own in self.attributes[n]))
+    def anything(self) -> Meaning:
+        return Meaning("noun", {"noun": self.pick(["thing", "object", "item"])}, Sense(self.world.everything))
 
-    def of_kind(self, n: int, kind: str) -> list[str]:
-        return [attribute for attribute in self.attributes[n] if self.knowledge.kinds.get(attribute) == kind]
+    def restrict(self, things: Sense, condition: Meaning) -> None:
+        """Leaves `things` with those of its objects that meet the condition."""
+        sense, objects = condition.sense, things.objects or 0
+        possible = (objects | things.doubtful) & (condition.objects | sense.doubtful)
+        things.objects = objects & condition.objects
+        things.doubtful = possible & ~things.objects
+        sense.about, sense.narrows = (*sense.about, things), True
 
-    def lacks(self, n: int, like: str) -> str:
-        """An attribute that is easily taken for `like`, and that the object does not have."""
-        return self.pick([other for other in self.knowledge.near.get(like, ()) if n not in self.having(other)])
+    def narrowed(self, things: Meaning, condition: Meaning) -> Meaning:
+        self.restrict(things.sense, condition)
+        if condition.form == "inverse":
+            return replace(things, form="object", parts={"things": things, **condition.parts})
+        if condition.form in ADJECTIVES:
+            form = "adjective" if condition.form != "attribute" or self.chance(0.8) else "looking"
+        else:
+            form = "relative" if condition.form in ("not", "same") else "qualified"
+        return replace(things, form=form, parts={"things": things, "condition": condition})
 
-    def leaning(self, scale: str, objects: Iterable[int]) -> dict[int, float]:
-        known = self.knowledge.leanings.get(scale, {})
-        return {n: known[self.names[n]] for n in sorted(objects) if self.names[n] in known}
+    def some(self, n: int, depth: int, true: bool = True, qualified: float = 0.5) -> Meaning:
+        """An indefinite phrase that fits an object or, unless `true`, just misses it."""
+        word = self.word_for(n)
+        if not self.chance(qualified):
+            return self.noun(word if true else self.decoy(self.world.names[n]))
+        wrong_noun = not true and self.chance(0.35)
+        things = self.noun(self.decoy(self.world.names[n]) if wrong_noun else word)
+        if self.chance(0.15) and self.world.attributes[n]:
+            things = self.narrowed(things, self.attribute(self.pick(self.world.attributes[n]), adjective=True))
+        return self.narrowed(things, self.condition(n, depth, true or wrong_noun))
 
-    def side(self, n: int, axis: int) -> str:
-        place = self.centres[n][axis]
-        require(abs(place - 0.5) > 0.1)
-        if axis == X:
-            return "right" if place > 0.5 else "left"
-        return "bottom" if place > 0.5 else "top"
-
-    def refer(self, n: int, depth: int | None = None, used: Sequence[int] = (), secret: Collection[str] = ()) -> str:
-        """Words for object `n` alone. They name none of the objects `used`, and give no `secret` away.
-
-        A secret is an attribute, which also hides the others of its kind, or "side".
-        """
-        depth = self.depth if depth is None else depth
-        general = bool(self.categories(n)) and self.chance(0.15)
-        noun = self.pick(self.categories(n)) if general else self.names[n]
-        rivals = self.called(noun) - {n}
-        text = english.plural(noun) if general and is_plural(self.names[n]) else self.vary(noun)
-        if rivals and rivals <= {*used}:
-            return self.word("other", noun=text)
-        if not rivals and self.chance(0.6):
-            return f"the {text}"
-        hidden = {self.knowledge.kinds.get(word, word) for word in secret}
-        for _ in range(3):
+    def refer(self, n: int, depth: int | None = None, secret: Collection[str] = ()) -> Meaning:
+        """A phrase for one object alone, which gives away no `secret` kind of attribute."""
+        depth, word = self.depth if depth is None else depth, self.word_for(n, 0.12)
+        # "The person" is the one of that name, even beside a man.
+        found = named if (named := self.world.named(word))[0] else self.world.called(word)
+        require(found[0] >> n & 1)
+        alone = found[0] | found[1] == 1 << n
+        for _ in range(0 if alone and self.chance(0.7) else 3):
             try:
-                condition = (
-                    self.inverse(n, depth, used) if self.chance(0.08) else self.condition(n, rivals, depth, used)
-                )
+                phrase = self._singled_out(n, self.noun(word, found), depth, secret)
             except Unaskable:
                 continue
-            tells = self.knowledge.kinds.get(condition.tells, condition.tells)
-            if not rivals & condition.objects and tells not in hidden:
-                return f"the {self.qualify(text, self.be(n), condition)}"
-        require(not rivals)
-        return f"the {text}"
+            if phrase.objects | phrase.sense.doubtful == 1 << n == phrase.objects:
+                return phrase
+        require(alone)
+        return self.the(self.noun(word, found))
 
-    def qualify(self, noun: str, be: str, condition: Condition) -> str:
-        if condition.clause:
-            return f"{noun} {self.pick(['', 'that'])} {condition.text}"
-        if condition.adjective and self.chance(0.85):
-            looks = self.word("looks" if be == "is" else "look")
-            return f"{condition.text} {noun}" if self.chance(0.85) else f"{noun} {looks} {condition.text}"
-        plain = " " in condition.text and not condition.text.startswith(("not ", "the ")) and self.chance(0.7)
-        return f"{noun} {condition.text}" if plain else f"{noun} {self.word('that', be=be)} {condition.text}"
+    def the(self, things: Meaning, form: str = "the") -> Meaning:
+        return replace(things, form=form, parts={"things": things})
 
-    def condition(self, n: int, rivals: set[int], depth: int, used: Sequence[int] = ()) -> Condition:
-        """Something true of object `n`, which may set it apart from its rivals."""
+    def _singled_out(self, n: int, things: Meaning, depth: int, secret: Collection[str]) -> Meaning:
+        draw, rivals = self.rng.random(), things.objects & ~(1 << n)
+        if draw < 0.08 and depth:
+            condition = self.inverse(n, depth)
+        elif draw < 0.14 and depth and not self.plain:
+            owner = self.refer(self.pick(members(self.world.related("'s", 1 << n)[0])), 0)
+            relation = self.predicate("'s", owner, inverse=True)
+            self.restrict(things.sense, relation)
+            return replace(things, form="owned", parts={"owner": owner, "relation": relation, "things": things})
+        elif draw < 0.28 and rivals and not self.plain:
+            condition = self.extreme(things.certain, depth, n, adjective=True)
+        else:
+            condition = self.condition(n, depth)
+        require(not any(kind in secret for kind in condition.tells))
+        return self.the(self.narrowed(things, condition))
+
+    def anchor(self, n: int, depth: int, subject: int = -1) -> Meaning:
+        """The other end of a relation: "the table", or "a table"."""
+        world = self.world
+        if subject >= 0 and world.names[subject] == world.names[n] and self.chance(0.7):
+            return self.the(self.noun(world.names[n]), "other")
+        if self.chance(0.3) and not self.plain:
+            return self.the(self.some(n, 0, qualified=0.15), "any")
+        return self.refer(n, depth)
+
+    # Conditions.
+    def condition(self, n: int, depth: int, true: bool = True) -> Meaning:
+        """Something that should be `true` of an object. Whether it is, its sense says."""
         draw = self.rng.random()
-        if draw < 0.5 and depth:
-            return self.relation(n, depth, used)
-        if draw < 0.78:
-            return self.attribute(self.pick(self.attributes[n]))
-        if draw < 0.9:
-            attribute = self.pick(self.attributes[self.pick(sorted(rivals))]) if rivals else self.claim(n, False)
-            require(n not in self.having(attribute))
-            return self.negation(attribute)
-        if draw < 0.93 and depth:
-            return self.likeness(n, depth, used)
-        if abs(self.centres[n][X] - 0.5) < 0.1:
-            there = frozenset(m for m in self.objects if abs(self.centres[m][X] - 0.5) < 0.15)
-            return Condition(self.word("middle"), there, "side")
-        axis = Y if self.chance(0.25) else X
-        side, sign = self.side(n, axis), self.centres[n][axis] > 0.5
-        there = frozenset(m for m in self.objects if (self.centres[m][axis] > 0.5) == sign)
-        return Condition(self.word(side), there, "side")
+        if draw < 0.14:
+            negated = self.negation(self.condition(n, depth if self.chance(0.4) else 0, not true))
+            require(negated.form != "not" or negated.parts["condition"].form != "not")  # type: ignore[union-attr]
+            return negated
+        if draw < 0.56 and depth:
+            return self.relation(n, depth, true)
+        if draw < 0.6 and depth and not self.plain:
+            return self.likeness(n, depth) if self.chance(0.6) else self.possession(n, true)
+        if draw < 0.9 and (self.world.attributes[n] or not true):
+            return self.attribute(self.claim(n, true))
+        require(draw > 0.8)
+        return self.side(n, true)
 
     def claim(self, n: int, true: bool) -> str:
-        """An attribute that object `n` has, or one that it lacks."""
-        attribute = self.pick(self.attributes[n])
-        return attribute if true else self.lacks(n, attribute)
+        """An attribute that an object has, or a near miss: a sibling of one of its own, or another object's."""
+        world = self.world
+        if true:
+            return self.pick(world.attributes[n])
+        if world.attributes[n] and self.chance(0.65):
+            options: Sequence[str] = world.knowledge.near.get(self.pick(world.attributes[n]), ())
+        else:
+            options = world.attributes[self.pick(world.described)]
+        return self.pick([other for other in options if other not in world.attributes[n]])
 
-    def negation(self, attribute: str) -> Condition:
-        has = self.attribute(attribute)
-        return Condition(self.word("not", attribute=has.text), frozenset(self.objects) - has.objects, attribute)
+    def attribute(self, attribute: str, adjective: bool = False) -> Meaning:
+        kinds, sense = tuple(self.world.kinds(attribute)), Sense(*self.world.having(attribute))
+        if "material" in kinds and not adjective and self.chance(0.6):
+            return Meaning("made of", {"attribute": attribute}, sense, tells=kinds)
+        return Meaning("attribute", {"attribute": self.vary(attribute)}, sense, tells=(attribute, *kinds))
 
-    def inverse(self, n: int, depth: int, used: Sequence[int]) -> Condition:
-        """As in "the table the cup is on"."""
-        require(depth)
-        predicate = self.pick(list(self.subjects[n]))
-        subject = self.pick([m for m in self.subjects[n][predicate] if m not in used and m != n])
-        text = f"{self.refer(subject, depth - 1, [*used, n])} {self.be(subject)} {self.vary(predicate)}"
-        return Condition(text, frozenset(self.targets[subject][predicate]), clause=True)
+    def negation(self, condition: Meaning) -> Meaning:
+        self.negate(condition.sense)
+        if condition.form in ("with", "without"):
+            return replace(condition, form="without" if condition.form == "with" else "with")
+        return replace(condition, form="not", parts={"condition": condition})
 
-    def attribute(self, attribute: str) -> Condition:
-        if self.knowledge.kinds.get(attribute) == "material" and self.chance(0.6):
-            return Condition(self.word("made of", attribute=attribute), self.having(attribute), attribute)
-        return Condition(self.vary(attribute), self.having(attribute), attribute, adjective=True)
+    def negate(self, sense: Sense) -> None:
+        sense.objects = self.world.everything & ~(sense.objects or 0) & ~sense.doubtful
 
-    def relation(self, n: int, depth: int, used: Sequence[int] = ()) -> Condition:
+    def side(self, n: int, true: bool = True) -> Meaning:
+        sides = self.pick([["left", "right"], ["left", "right", "middle"], ["top", "bottom"]])
+        side = self.pick([side for side in sides if (self.world.towards(side)[0] >> n & 1) == true])
+        return Meaning(side, {}, Sense(*self.world.towards(side)), tells=("side",))
+
+    def predicate(self, predicate: str, anchor: Meaning, inverse: bool = False) -> Meaning:
+        found = self.world.related(predicate, anchor.certain, inverse, self.by_boxes)
+        return Meaning("predicate", {"predicate": predicate}, Sense(*found, anchor=anchor.sense))
+
+    def related(self, predicate: str, anchor: Meaning) -> Meaning:
+        relation = self.predicate(predicate, anchor)
+        return Meaning("related", {"relation": relation, "other": anchor}, relation.sense)
+
+    def edge(self, n: int, end: int = 0) -> tuple[str, int]:
+        """A predicate of an object, and its other end. Sometimes it is the converse of an edge the other way."""
+        if self.chance(0.12) and not self.plain:
+            label, others = self.pick(self.world.relations(n, 1 - end))
+            converse = [asked for asked, ends in RELATIONS.items() if label in ends[1] and "of" not in ends[1]]
+            return self.vary(self.pick(converse)), self.pick(others)
         # The predicate is drawn first, or nearly all would be left and right.
-        predicate = self.pick(list(self.targets[n]))
-        target = self.pick([m for m in self.targets[n][predicate] if m not in used and m != n])
-        return self.related(predicate, target, depth, [*used, n])
+        label, others = self.pick(self.world.relations(n, end))
+        return self.vary(label), self.pick(others)
 
-    def related(self, predicate: str, target: int, depth: int, used: Sequence[int]) -> Condition:
-        text = f"{self.vary(predicate)} {self.refer(target, depth - 1, used)}"
-        alike = (subjects for other, subjects in self.subjects[target].items() if key(other) == key(predicate))
-        return Condition(text, frozenset(m for subjects in alike for m in subjects))
+    def relation(self, n: int, depth: int, true: bool = True) -> Meaning:
+        world, draw = self.world, self.rng.random()
+        if draw < 0.1 and self.by_boxes and not self.plain:
+            predicate = self.vary(self.pick(["to the left of", "to the right of", "above", "below"]))
+            other = self.pick(world.objects)
+        elif true:
+            predicate, other = self.edge(n)
+        elif draw < 0.3:  # the wrong way round
+            predicate, other = self.edge(n, 1)
+        elif draw < 0.5:  # with a thing that may not be there
+            predicate, other = self.edge(n)
+            return self.related(predicate, self.the(self.noun(self.decoy(world.names[other])), "any"))
+        elif draw < 0.75:  # with the right thing, but another relation
+            label, other = self.edge(n)
+            predicate = self.pick(world.knowledge.near_predicates.get(label) or list(world.edges))
+        else:  # It holds of something else.
+            predicate = self.pick(list(world.edges))
+            other = self.pick(world.edges[predicate])[1]
+        require(other != n)
+        return self.related(predicate, self.anchor(other, depth - 1, n))
 
-    def likeness(self, n: int, depth: int, used: Sequence[int]) -> Condition:
-        attribute = self.pick([own for own in self.attributes[n] if own in self.knowledge.kinds])
-        other, kind = self.pick(sorted(self.having(attribute) - {n, *used})), self.knowledge.kinds[attribute]
-        reference = self.refer(other, depth - 1, [*used, n], secret=[attribute])
-        text = self.word("same material" if kind == "material" else "same", kind=kind, other=reference)
-        return Condition(text, self.having(attribute) - {other}, attribute)
+    def inverse(self, n: int, depth: int) -> Meaning:
+        """As in "the table the cup is on"."""
+        predicate, other = self.edge(n, 1)
+        subject = self.refer(other, depth - 1)
+        relation = self.predicate(predicate, subject, inverse=True)
+        return Meaning("inverse", {"subject": subject, "relation": relation}, relation.sense)
+
+    def possession(self, n: int, true: bool) -> Meaning:
+        owned = self.pick(members(self.world.related("have", 1 << n, inverse=True)[0]))
+        other = self.the(self.some(owned, 0, true, 0.3), "any")
+        return Meaning("with", {"other": other}, self.predicate("have", other).sense)
+
+    def sharing(self, kind: str, other: Meaning) -> Sense:
+        """The objects that have an attribute of this kind in common with the `other`."""
+        world, anchor = self.world, self.pick(members(other.certain))
+        own = world.of_kind(anchor, kind)
+        require(own)
+        same = sum(1 << n for n in world.described if n != anchor and any(x in own for x in world.attributes[n]))
+        similar = sum({1 << n for attribute in own for found in world.having(attribute) for n in members(found)})
+        return Sense(same, similar & ~same & ~other.objects, anchor=other.sense)
+
+    def likeness(self, n: int, depth: int) -> Meaning:
+        world = self.world
+        attribute = self.pick(world.attributes[n])
+        kind = self.pick([kind for kind in world.kinds(attribute) if kind in ("color", "material", "shape")])
+        other = self.refer(self.pick(members(world.having(attribute)[0] & ~(1 << n))), depth - 1, [kind])
+        form = "same material" if kind == "material" else "same"
+        return Meaning(form, {"kind": kind, "other": other}, self.sharing(kind, other), tells=(kind,))
+
+    def comparison(self, other: int) -> Meaning:
+        """As in "larger than the cat"."""
+        form, anchor = self.pick(["larger", "smaller", *COMPARATIVES]), self.refer(other, 0)
+        name, sign = EXTREMES[COMPARATIVES[form]]
+        mark = MEASURES[name](self.world, other)
+        leads = [sign * (MEASURES[name](self.world, n) - mark) for n in self.world.objects]
+        sure, close = (sum(1 << n for n, lead in enumerate(leads) if lead > least) for least in (LEAD, -LEAD))
+        return Meaning(form, {"other": anchor}, Sense(sure, close & ~sure, anchor=anchor.sense))
+
+    def extreme(self, rivals: int, depth: int, winner: int = -1, adjective: bool = False) -> Meaning:
+        """The largest of the `rivals`, the nearest to something, or the like. With a `winner`, one that it is."""
+        world = self.world
+        if depth and self.chance(0.45):
+            other = self.pick(world.objects)
+            form, rivals = self.pick(["nearest", "nearest", "farthest"]), rivals & ~(1 << other)
+            sign = -1 if form == "nearest" else 1
+            best = _best({n: sign * math.log(world.distance(n, other) + 0.02) for n in members(rivals)})
+            require(winner in (-1, best))
+            anchor = self.refer(other, 0)
+            word = Meaning(form, {}, Sense(1 << best, anchor=anchor.sense))
+            form = "nearest to" if form == "nearest" else "farthest from"
+            return Meaning(form, {"extreme": word, "other": anchor}, word.sense)
+        form = self.pick(["largest", "smallest", "largest", "smallest", *EXTREMES])
+        name, sign = EXTREMES[form]
+        best = _best({n: sign * MEASURES[name](world, n) for n in members(rivals)})
+        require(winner in (-1, best))
+        word = Meaning(form, {}, Sense(1 << best), tells=(name, "side") if name in "xy" else (name,))
+        return word if adjective else Meaning("extreme", {"extreme": word}, word.sense)
 
 
-@dataclass(frozen=True)
-class MadeQuestion:
-    text: str
-    answer: str
-    structural: str
-
-
-def yes_or_no(truth: object) -> str:
-    return "yes" if truth else "no"
-
-
-def subject_slots(d: Describer, n: int, *used: int, secret: Sequence[str] = ()) -> dict[str, str]:
-    be = d.be(n)
-    return {"subject": d.refer(n, used=used, secret=secret), "be": be, "do": "does" if be == "is" else "do"}
-
-
-def decoy(d: Describer, name: str) -> str:
-    """A name to ask about in place of `name`: mostly one that is easily taken for it."""
-    near = d.knowledge.near.get(name) if d.chance(0.6) else None
-    return d.pick(near or d.knowledge.names)
-
-
-def with_article(name: str) -> str:
-    return name if is_plural(name) else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+def _best(scores: dict[int, float]) -> int:
+    require(len(scores) > 1)
+    first, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
+    require(scores[first] - scores[second] > LEAD)
+    return first

@@ -16,10 +16,10 @@ from savqa.data.store import Split, Store
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.hardware import autocast, choose_device, moved
-from savqa.metrics import Marks, Question
+from savqa.metrics import Marks, Question, confidence_figures
 from savqa.models.explanations import Attention, Steps
 from savqa.models.inputs import shown_graphs
-from savqa.models.interface import Model, late_fusion
+from savqa.models.interface import Model
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import with_inputs
 from savqa.progress import progress
@@ -40,7 +40,7 @@ def rank(model: Model, example: Example) -> Ranking:
     """Every answer with its probability, the likeliest first."""
     batch = moved(model.batch([example]), model.device)
     with autocast(model.device, model.setup.config.precision):
-        shares = late_fusion(model.logits(batch))[0].softmax(0).tolist()
+        shares = model.probabilities(batch)[0].tolist()
     return sorted(zip(model.answers_in(batch), shares, strict=True), key=lambda row: -row[1])
 
 
@@ -92,15 +92,18 @@ class Answerer:
     def batch(self, rows: Sequence[int] | np.ndarray) -> Any:
         return self.model.batch([self.example(row) for row in rows])
 
-    @torch.no_grad()
     def answer(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        return [answer for answer, _ in self.answer_with_confidence(rows)]
+
+    @torch.no_grad()
+    def answer_with_confidence(self, rows: Sequence[int] | np.ndarray) -> list[tuple[str, float]]:
         model, size, chosen = self.model, SCORED_AT_ONCE[self.model.device.type], []
         jobs = [rows[start : start + size] for start in range(0, len(rows), size)]
         feeding = fed(self.batch, jobs, len(jobs), model.device, model.slow_to_batch)
         with autocast(model.device, self.config.precision), feeding as stream:
             for batch in progress(stream, "Answering", len(jobs)):
-                answers = model.answers_in(batch)
-                chosen += [answers[n] for n in late_fusion(model.logits(batch)).argmax(1).tolist()]
+                answers, (shares, columns) = model.answers_in(batch), model.probabilities(batch).max(1)
+                chosen += [(answers[n], share) for n, share in zip(columns.tolist(), shares.tolist(), strict=True)]
         return chosen
 
     def explain(self, row: int, **options: Any) -> tuple[Attention | Steps, Ranking]:
@@ -111,8 +114,13 @@ class Answerer:
         return dataclasses.replace(found, example=answered), rank(self.model, example)
 
     @cached_property
+    def answers(self) -> list[tuple[str, float]]:
+        """Each row's answer, with its confidence."""
+        return self.answer_with_confidence(range(len(self.split)))
+
+    @cached_property
     def predictions(self) -> dict[str, str]:
-        return dict(zip(self.split.table.keys, self.answer(range(len(self.split))), strict=True))
+        return {key: answer for key, (answer, _) in zip(self.split.table.keys, self.answers, strict=True)}
 
     @cached_property
     def questions(self) -> list[Question]:
@@ -127,6 +135,7 @@ class Answerer:
         balanced = [q for q in self.questions if q.scored]
         if not balanced:
             raise InputError(f"{split.name} has no balanced questions, and only those are scored.")
+        earned = [(p, q.credit(answer)) for q, (answer, p) in zip(self.questions, self.answers, strict=True) if q.scored]
         return {
             "data": self.store.manifest["name"],
             "made_up": self.store.manifest["made_up"],
@@ -137,6 +146,7 @@ class Answerer:
             "incomplete": int((~complete(split, self.store, self.config)).sum()),
             "most_frequent_answer": round(100 * float(np.mean([q.credit(self.run.answers[0]) for q in balanced])), 2),
             **self.store.dataset.scores(self.questions, self.predictions, choices),
+            **confidence_figures(*np.transpose(earned)),
         }
 
 

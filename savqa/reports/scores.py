@@ -38,6 +38,11 @@ def describe(scores: dict[str, Any]) -> str:
         else:
             rows.append((name, None, 0))
     lines = [f"  {name:<22}{value:>7.2f}  {count:>9,} questions" for name, value, count in rows if value is not None]
+    if "calibration_error" in scores:  # Predictions that are read from a file have no confidences.
+        lines.append(
+            f"  The most confident half of the answers gets {scores['confident_half']:.2f}. The expected calibration "
+            f"error is {scores['calibration_error']:.3f}."
+        )
     if missing := [name for name, value, _ in rows if value is None]:
         lines.append(f"  Unavailable from these files: {', '.join(missing)}.")
     if scores["near_misses"]:

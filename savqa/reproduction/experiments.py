@@ -12,7 +12,7 @@ SIZES = {"tiny": "tiny", "small": "paper-small", "full": "paper"}
 FAMILIES = ("savqa", "selfgraph", "bert", "recipe")
 SIBLINGS = {
     "paper": ("paper", "selfgraph", "selfgraph-bert", "full"),
-    "paper-small": ("paper-small", "selfgraph-small", "selfgraph-bert-small", "default"),
+    "paper-small": ("paper-small", "selfgraph-small", "selfgraph-bert-small", "quick"),
 }
 
 
@@ -26,7 +26,7 @@ def families(preset: str) -> dict[str, Config]:
     gat = base.set(SELFGRAPH).set({"precision": "float32", "train.epochs": min(base.train.epochs, 3)})
     gat = gat.set({"selfgraph": {"layers": 1, "graph_width": base.model.width, "views": 1}})
     bert = gat.set({"selfgraph": {"encoder": "bert", "frozen_bert": True, "bert_layers": 1}})
-    recipe = base.set(RECIPE | {"train.epochs": 2, "made_up.per_epoch": 2000})
+    recipe = base.set(RECIPE | {"train.epochs": 1, "train.batch": 32, "made_up.per_epoch": 2000})
     return dict(zip(FAMILIES, (base, gat, bert, recipe), strict=True))
 
 
@@ -38,6 +38,7 @@ class Experiment:
     changes: Mapping[str, Any] = field(default_factory=dict)
     reported: float | None = None  # accuracy
     headline: bool = False  # It is trained with several seeds.
+    real_only: bool = False  # More epochs of the real questions take the steps of the made-up ones.
 
 
 PIXELS = {"graphs": "predicted", "model.streams": ("visual", "semantic"), "model.supernode": "sns"}
@@ -108,21 +109,26 @@ TABLE_F2 = {
     "selfgraph-selfsim": (64.3, 27.3, 54.7, 94.8, 90.1, 48.1),
 }
 
-# Beyond the papers: the recipe, one part at a time, and with fewer questions.
-_REAL_ONLY = {"made_up.per_epoch": 0}
-_NO_POINTER = _REAL_ONLY | {"model.pointer": False}
+# Beyond the papers: the recipe, one part at a time, and with fewer questions. All rows share their steps, their
+# questions and their start. No graph is spoilt, and answers start at their word vectors, which a model without the
+# pointer needs.
+_WHOLE = {"made_up.noise": 0, "model.answer_start": 4.0}
+_NO_GROUNDING = _WHOLE | {"model.grounding": False}
+_NO_POINTER = _NO_GROUNDING | {"model.pointer": False}
 _NO_ALIGNMENT = _NO_POINTER | {"model.alignment": False}
 PLAIN = Experiment("savqa", "SA-VQA", "savqa")
+WHOLE = Experiment("recipe", "+ grounding", "recipe", _WHOLE)
 RECIPE_STEPS = [
     Experiment("objects", "one token an object", "recipe", _NO_ALIGNMENT | {"model.relations": False}),
     Experiment("relations", "+ relations", "recipe", _NO_ALIGNMENT),
     Experiment("alignment", "+ alignment", "recipe", _NO_POINTER),
-    Experiment("pointer", "+ pointer", "recipe", _REAL_ONLY),
-    Experiment("recipe", "+ made-up questions", "recipe"),
+    Experiment("pointer", "+ pointer", "recipe", _NO_GROUNDING),
+    WHOLE,
+    Experiment("real-only", "without made-up questions", "recipe", _WHOLE, real_only=True),
 ]
 FEWER = [
     Experiment(f"{whole.name}-{percent}", whole.label, whole.family, {**whole.changes, "unused": (100 - percent) / 100})
-    for whole in (PLAIN, RECIPE_STEPS[3])
+    for whole in (PLAIN, WHOLE)
     for percent in (10, 30)
 ]
 

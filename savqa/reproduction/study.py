@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from savqa.config import Config
+from savqa.data.division import divide
 from savqa.data.scene import SceneGraph, match
 from savqa.data.store import Store
 from savqa.errors import InputError
@@ -57,6 +58,9 @@ class Study:
         asked = self.families[experiment.family].set(changes)
         with quiet():
             config = Plan(self.store, asked).config
+        if experiment.real_only:
+            epochs = config.train.epochs * (1 + config.made_up_per_epoch / len(divide(self.store, config)[0]))
+            config = config.set({"train.epochs": round(epochs), "made_up.per_epoch": 0})
         if lost := [key for key in changes if config.flat()[key] != asked.flat()[key]]:
             raise InputError(f"The store lacks the features or training graphs that its {lost[0]} needs.")
         return Job(self.folder(experiment.name, config), config, experiment.family)

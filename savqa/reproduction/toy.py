@@ -16,9 +16,9 @@ from savqa.data.datasets import gqa
 from savqa.data.words import Vocabulary
 from savqa.errors import InputError
 from savqa.files import read_json, write_json
-from savqa.questions import objects, properties
-from savqa.questions.maker import QuestionMaker, Template
-from savqa.questions.references import Knowledge
+from savqa.questions import queries, statements
+from savqa.questions.knowledge import Knowledge
+from savqa.questions.maker import QuestionMaker, Skill
 
 CELL, COLUMNS, ROWS, PAPER = 64, 4, 3, (245, 243, 238)
 SIZES = {"small": 14, "large": 25}
@@ -109,20 +109,20 @@ FILLS = np.array([_fill(np.array(points)) for points in SHAPES.values()])
 SCENES, STORE, DETECTED_STORE = "made-up-scenes", "store", "detected-store"  # in the notebooks' folder
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
-EASY: Mapping[Template, float] = {
-    objects.name_by_category: 3,
-    properties.query_attribute: 3,
-    properties.choose_attribute: 1,
-    properties.verify_attribute: 1,
-    objects.exist_two: 1,
+EASY: Mapping[Skill, float] = {
+    queries.name_by_category: 3,
+    queries.attribute: 3,
+    queries.choose_attribute: 1,
+    statements.has_attribute: 1,
+    statements.two_exist: 1,
 }
 
 
 def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 0) -> None:
-    kinds = dict.fromkeys(COLORS, "color") | dict.fromkeys(SIZES, "size")
+    kinds = dict.fromkeys(COLORS, ("color",)) | dict.fromkeys(SIZES, ("size",))
     near = {label: [other for other in group if other != label] for group in (SHAPES, COLORS, SIZES) for label in group}
     knowledge = Knowledge(list(SHAPES), dict.fromkeys(SHAPES, ("object",)), kinds, near)
-    rng, maker = Random(seed), QuestionMaker(knowledge, seed, depth=1, templates=EASY)
+    rng, maker = Random(seed), QuestionMaker(knowledge, seed, depth=1, skills=EASY, style="plain")
     (folder / "images").mkdir(parents=True)
     rows = []
     for split, count in images.items():

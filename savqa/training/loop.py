@@ -15,7 +15,7 @@ from torch import nn
 from savqa.config import Schedule
 from savqa.errors import InputError
 from savqa.files import write_json
-from savqa.hardware import autocast
+from savqa.hardware import autocast, keep_freed_memory
 from savqa.task import Fit, Network, Task, add
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
@@ -34,6 +34,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
     team, schedule = team or Team(), task.schedule
     steps_per_epoch = math.ceil(task.epoch_size / schedule.batch)
     steps = schedule.epochs * steps_per_epoch
+    keep_freed_memory()
     torch.manual_seed(task.config.seed)
     model = task.model().to(device)
     team.align(model)

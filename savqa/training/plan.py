@@ -148,7 +148,8 @@ class Plan:
         def build(folder: Path) -> None:
             write_json(folder / "run.json", manifest, indent=1)
             write_json(folder / "config.json", config.flat(), indent=1)
-            write_json(folder / "answers.json", answer_list(split, self.division[0], config))
+            answers = [*answer_list(split, self.division[0], config), *self.kind.other_answers(config)]
+            write_json(folder / "answers.json", list(dict.fromkeys(answers)))
             write_json(folder / "images.json", vars(used) | {"earlier": earlier})
 
         vacate(path, "It is not a run. Give another --out.")

@@ -30,12 +30,14 @@ from savqa.models.registry import find_model
 from savqa.presets import load_config
 from savqa.source import PACKAGE
 from savqa.task import WEIGHTS, read_tensors
+from savqa.training.calibration import CALIBRATION, temperature
 from savqa.training.checkpoint import METRICS, STATE
 from savqa.training.migrations import first_hash, migrated
 
 FORMAT = 2
-FIXED = ("answers.json", "images.json", "generator", "sns", "categories", "bert")  # once its stages are built
-FINAL = ("config.json", WEIGHTS, METRICS, "scores.json", "marks.json")  # once it has finished
+# What no longer changes once its stages are built.
+FIXED = ("answers.json", "images.json", "generator", "sns", "categories", "vocabulary.json", "bert")
+FINAL = ("config.json", WEIGHTS, CALIBRATION, METRICS, "scores.json", "marks.json")  # once it has finished
 
 
 class Run:
@@ -127,7 +129,9 @@ class Run:
     def load(self, config: Config, lexicon: Lexicon, parts: Parts, device: torch.device) -> Model:
         """Its model, ready to answer."""
         setup = Setup(config, self.answers, lexicon, self.manifest["feature_width"], parts, self.path)
-        return find_model(config, parts).build(setup).trained(self.path, device)
+        model = find_model(config, parts).build(setup).trained(self.path, device)
+        model.temperature = temperature(self.path)
+        return model
 
     def check_parts(self, parts: Parts, training: bool = False) -> None:
         """Only going on with its `training` takes its loss again."""

@@ -21,6 +21,7 @@ from savqa.files import PathLike, digest
 from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.models.sa_vqa.selection import weigher
+from savqa.questions.spelling import Speller
 from savqa.reports import pictures
 from savqa.reports.evaluation import Ranking, rank
 from savqa.reports.style import check_figure, save_figure
@@ -29,7 +30,15 @@ from savqa.scene_graphs.detectors.detector import Detector
 from savqa.scene_graphs.labels import labeller
 from savqa.training.run import Run
 
-Image = PathLike | SceneGraph | Mapping[str, Any]  # a photo, or a graph, also as one entry of GQA's sceneGraphs.json
+Image = PathLike | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
+
+
+class Answers(Ranking):
+    """Answers with their probabilities, the likeliest first. `notes` say why they may not be trusted."""
+
+    def __init__(self, ranking: Ranking, notes: list[str]) -> None:
+        super().__init__(ranking)
+        self.notes = notes
 
 
 def ask(
@@ -43,7 +52,7 @@ def ask(
     vectors: PathLike | None = None,
     device: str = "auto",
     parts: UserParts = None,
-) -> Ranking:
+) -> Answers:
     """The `top` answers and their probabilities, with a picture of them in the file `figure`. The run stays loaded."""
     if figure is not None:
         check_figure(figure, "ask")
@@ -83,9 +92,11 @@ class Asker:
         if self.run.manifest["detector"] and self.run.config.graphs_used != "true":
             self._eyes  # noqa: B018 (loads the detector now, so that the first question does not wait)
 
-    def __call__(self, image: Image, question: str, top: int = 5) -> Ranking:
+    def __call__(self, image: Image, question: str, top: int = 5) -> Answers:
         check_count("top", top)
-        return rank(self.model, self.example(image, question))[:top]
+        example, respelt = self._read(image, question)
+        notes = [f'"{word}" was read as "{meant}".' for word, meant in respelt.items()]
+        return Answers(rank(self.model, example)[:top], notes + self.model.notes(example))
 
     def figure(self, image: Image, question: str, top: int = 5) -> Figure:
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
@@ -95,11 +106,17 @@ class Asker:
 
     def example(self, image: Image, question: str) -> Example:
         """What the model is shown, in a lexicon of its own words."""
+        return self._read(image, question)[0]
+
+    def _read(self, image: Image, question: str) -> tuple[Example, dict[str, str]]:
+        """With the words that were taken for slips."""
         if not 0 < (length := len(question.strip())) <= MAX_CHARACTERS:
             raise InputError(f"The question has {length:,} characters; it takes 1 to {MAX_CHARACTERS:,}.")
         reads, regions, photo = self.run.config.reads, Regions.none(self.width), None
         if not isinstance(image, str | os.PathLike | SceneGraph | Mapping):
             raise InputError(f"The image is a {type(image).__name__}; it takes a photo's path, or a scene graph.")
+        if isinstance(image, str | os.PathLike) and Path(image).suffix.lower() == ".json":
+            image = gqa.read_graph(Path(image))
         if not isinstance(image, SceneGraph | Mapping):
             scene, found = self._look(photo := Path(image))
             regions = found if "features" in reads else regions
@@ -108,10 +125,12 @@ class Asker:
         else:
             scene = gqa.given_graph(image) if isinstance(image, Mapping) else image
         words, [(tokens, heads)] = Vocabulary(), text.parse([question])
-        ids = np.array([words[token] for token in tokens], np.int32)
         scene = scene if "graph" in reads else SceneGraph.annotated([])
         scene, regions = scene.renumbered(words), regions.renumbered(words)
-        return Example(question, ids, np.array(heads, np.int16), scene, regions, self._lexicon(words.words), photo)
+        speller = Speller([*words, *self.run.answers])
+        ids = np.array([words[speller(token)] for token in tokens], np.int32)
+        example = Example(question, ids, np.array(heads, np.int16), scene, regions, self._lexicon(words.words), photo)
+        return example, {word: meant for word, meant in speller.read.items() if word != meant}
 
     def _lexicon(self, words: list[str]) -> Lexicon:
         if new := [word for word in dict.fromkeys(words) if word not in self.known.index]:

@@ -31,8 +31,9 @@ from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, build_once, digest, exclusive, read_json, read_manifest, vacate, write_json
 from savqa.progress import progress
-from savqa.questions import wordings
 from savqa.questions.categories import asked_for
+from savqa.questions.maker import words_for
+from savqa.questions.spelling import Speller
 from savqa.scene_graphs.detection import Detected, do_job_on_worker, name_of, open_detector
 from savqa.scene_graphs.detectors.detector import Detector
 
@@ -112,10 +113,13 @@ def prepare(
 
         categories = filter(None, {*map(asked_for, questions["train"].texts if "train" in files else ())})
         labels = [*vocabulary.words, *BOX_PREDICATES, *categories]
+        speller = Speller(labels)
         for name, rows in questions.items():
             parses = progress(text.parse(rows.texts), f"Parsing {name}", len(rows.texts))
-            write_questions(partial / name, rows, parses, vocabulary)
-        for word in [*BOX_PREDICATES, *wordings.words_for(labels)]:
+            write_questions(partial / name, rows, (([*map(speller, x)], heads) for x, heads in parses), vocabulary)
+        if respelt := [(word, meant) for word, meant in speller.read.items() if word != meant]:
+            log.info("%s words of the questions were taken for slips, such as %r for %r.", len(respelt), *respelt[0])
+        for word in [*BOX_PREDICATES, *words_for(labels)]:
             vocabulary[word]
         table, origin = text.word_vectors(vocabulary.words, glove)
         Lexicon(vocabulary.words, table).save(partial)

@@ -118,11 +118,11 @@ def _attempt(store: Store, job: Job, device: str) -> tuple[Job, str]:
 
 def _questions_left(store: Store, job: Job) -> float:
     """How many the job still has to train on, counting each every time."""
-    config, made_up = job.config, job.config.made_up
+    config = job.config
     if job.finished:
         return 0
     try:
-        epoch = len(divide(store, config)[0]) + made_up.per_epoch * (made_up.predicted if config.generated else 1)
+        epoch = len(divide(store, config)[0]) + config.made_up_per_epoch
     except InputError:  # The training will say so.
         return 0
     return max(config.train.epochs * epoch - read_progress(job.folder).step * config.train.batch, 1)

@@ -15,12 +15,14 @@ from savqa.data.store import Store
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, exclusive, read_json, write_json
 from savqa.hardware import choose_device
-from savqa.models.parts import UserParts
-from savqa.models.registry import refuse_unused
-from savqa.presets import PRESETS, is_whole, load_config
+from savqa.models.interface import Answering
+from savqa.models.parts import Parts, UserParts
+from savqa.models.registry import find_model, refuse_unused
+from savqa.presets import PRESETS, changed, is_whole, load_config
 from savqa.reports import bars, curves, scores
 from savqa.reports.evaluation import Answerer, check_scorable, default_split
 from savqa.task import Fit
+from savqa.training.calibration import calibrate
 from savqa.training.mirror import mirror
 from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
@@ -50,7 +52,7 @@ def train(
 ) -> Run:
     """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
-    The preset is `default`, or `finetune` with `init`, or `paper-small` for a model of your own.
+    The preset is `default`, or `finetune` at the size of `init`, or `paper-small` for a model of your own.
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
     `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
     label this store.
@@ -74,13 +76,14 @@ def train(
             log.warning("The run will not be scored. %s", reason)
         if longer := run.continuation(plan.config.train.epochs):
             log.info("The run stays as it is until the further epochs are done.")
-            fit(plan.task(run, driver, fit), longer)
+            fit(task := plan.task(run, driver, fit), longer)
         run.begin(plan.config, plan.code, attempt)
         stack.enter_context(mirror(run, track))
         if longer:
             run.take_over(longer)
         else:
-            _train(run, plan, driver, fit)
+            task = _train(run, plan, driver, fit)
+        calibrate(task, run.path, driver)
         _finish(run, plan, str(driver))
     return run
 
@@ -96,15 +99,17 @@ def make_plan(
     generator: Run | PathLike | None = None,
 ) -> Plan:
     """What the options that `train` and `tune` share add up to. A change to a key that would not count is refused."""
-    if not preset:
-        preset = "paper-small" if "model" in (parts or ()) else "finetune" if init else "default"
-    store = open_store(store)
-    base = config if isinstance(config, Config) else load_config(preset, config)
+    store, (parent, donor) = open_store(store), (Run.completed(run) if run else None for run in (init, generator))
+    name = preset or ("paper-small" if "model" in (parts or ()) else "finetune" if init else "default")
+    start = load_config(name)
+    if parent and not preset and parent.config.model.streams == start.model.streams:
+        start = start.set({key: parent.config.flat()[key] for key in find_model(start, Parts()).shape})
+    base = config if isinstance(config, Config) else changed(start, config)
     asked = base.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
-    plan = Plan(store, asked, parts, *(Run.completed(run) if run else None for run in (init, generator)))
+    plan = Plan(store, asked, parts, parent, donor)
     # A whole config, such as a run's own, holds every model's keys.
     whole = isinstance(config, Config) or (config is not None and is_whole(read_json(config)))
-    before, presets = (base if whole else PRESETS[preset]).flat(), [x.flat() for x in PRESETS.values()]
+    before, presets = (base if whole else start).flat(), [x.flat() for x in PRESETS.values()]
     refuse_unused((key for key, value in asked.flat().items() if value != before.get(key)), plan.keys, plan.config)
     idle = plan.config.flat().keys() - plan.keys
     if odd := sorted(key for key in idle if all(before[key] != values[key] for values in presets)):
@@ -144,7 +149,7 @@ def _unscorable(run: Run, plan: Plan) -> InputError | None:
     return None
 
 
-def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> None:
+def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> Answering:
     task = plan.task(run, device, fit)
     run.seal(finished=False)
     training, held_out = f"{len(task.training):,}", f"{len(task.held_out):,}"
@@ -155,6 +160,7 @@ def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> None:
         message = "Training on %s questions. The last epoch is kept: %s are held out, and choosing one takes %s."
         log.warning(message, training, held_out, enough)
     fit(task, run.path)
+    return task
 
 
 def _finish(run: Run, plan: Plan, device: str) -> None:

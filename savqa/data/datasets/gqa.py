@@ -14,7 +14,7 @@ from savqa.data.datasets.graphs import scene_graph
 from savqa.data.datasets.questions import by_question
 from savqa.data.scene import SceneGraph
 from savqa.data.words import Vocabulary
-from savqa.files import PathLike
+from savqa.files import PathLike, read_json
 from savqa.metrics import Question
 
 SPLITS = ("train", "val", "testdev", "test", "challenge")
@@ -61,13 +61,23 @@ class GQA(Dataset):
         return sheet.report(figures | self.counted_figures(sheet), tables)
 
 
-def given_graph(entry: Mapping[str, Any]) -> SceneGraph:
+def read_graph(path: Path) -> SceneGraph:
+    """A file that holds one graph, bare or under its image's id."""
+    found = read_json(path)
+    if isinstance(found, dict) and "objects" not in found and all(isinstance(x, dict) for x in found.values()):
+        if len(found) != 1:
+            raise InputError(f"{path} holds {len(found):,} graphs. Give a file with one.")
+        [found] = found.values()
+    return given_graph(found, str(path))
+
+
+def given_graph(entry: Mapping[str, Any], name: str = "The scene graph") -> SceneGraph:
     """One entry of a sceneGraphs.json, with words of its own."""
     try:
         with counting_repairs():
             return scene_graph(entry, Vocabulary())
     except entries.BAD_ENTRY as error:
-        raise entries.bad_entry("The scene graph", error) from None
+        raise entries.bad_entry(name, error) from None
 
 
 def _read_choices(path: Path, questions: Sequence[Question]) -> metrics.Choices:

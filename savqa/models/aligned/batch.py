@@ -11,6 +11,7 @@ from torch import as_tensor as tensor
 from savqa.config import Model
 from savqa.data.examples import Example
 from savqa.data.words import first_seen
+from savqa.models.aligned.cells import Cells, Marks, cells
 from savqa.models.aligned.features import align, telling
 from savqa.models.aligned.matcher import MATCHES, Matcher
 from savqa.models.layout import ROUND, Layout, Packing, lay_out, positions
@@ -51,6 +52,8 @@ class AlignedBatch:
     halves: Tensor  # [token]: twice the number of its question, plus 1 unless it is an object
     candidates: Candidates
     extra: list[str]  # answers that can be pointed at and are not on the list; their columns follow the list's
+    cells: Cells | None  # for grounding
+    marks: Marks | None = None
 
 
 def collate(
@@ -71,10 +74,9 @@ def collate(
     n, q = graph.counts, np.array([len(e.tokens) + 1 for e in examples])
     words, real = np.concatenate([e.tokens for e in examples]), np.arange(max(q.max() - 1, 1)) < q[:, None] - 1
     padded = np.full(real.shape, -1)
-    if config.alignment:
-        padded[real] = words
+    padded[real] = words
     counted = np.array([(row, *cell) for row, cells in enumerate(own) for cell in cells], np.int64).reshape(-1, 3)
-    alignment = align(graph, padded, matcher, counted)
+    alignment = align(graph, padded if config.alignment else np.full_like(padded, -1), matcher, counted)
 
     place = positions(q)
     pieces, weights = _pieces(graph, words, len(graph) + np.flatnonzero(place), matcher)
@@ -108,6 +110,7 @@ def collate(
         halves=tensor(halves),
         candidates=Candidates(*map(tensor, (question, slot, token, role, word, features, columns))),
         extra=extra,
+        cells=cells(graph, padded, alignment.matches, matcher) if config.grounding else None,
     )
 
 

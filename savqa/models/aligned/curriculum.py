@@ -3,12 +3,10 @@
 import dataclasses
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from savqa.config import Config
 from savqa.data import english
@@ -16,17 +14,19 @@ from savqa.data.division import held_out_images
 from savqa.data.examples import Example
 from savqa.data.stage import adopt, stage
 from savqa.data.store import Store
-from savqa.data.table import Records, Table, write_table
 from savqa.files import digest, file_digest, read_json, write_json
+from savqa.models.aligned.cells import marks
 from savqa.models.interface import Answering, Course, Model, Setup
 from savqa.questions.categories import Answered, Categories, asked_for
-from savqa.questions.knowledge import gather
-from savqa.questions.maker import QuestionMaker
-from savqa.questions.references import Knowledge
-from savqa.scene_graphs.noise import Corrupter, sample_world, thin
+from savqa.questions.knowledge import Knowledge, gather
+from savqa.questions.maker import words_for
+from savqa.questions.queries import ANSWERS, NOTHING
+from savqa.questions.supply import Supply
+from savqa.scene_graphs.noise import Corrupter, thin
 
 log = logging.getLogger(__name__)
-AT_ONCE = 8  # questions made on one visit to a graph
+PROBES = 10  # If so many tries make no question, the graphs have nothing to ask.
+VOCABULARY = "vocabulary.json"  # in a run: the words of all the questions that it learns from
 COUNTED = "counted.json"  # beside a run's categories: the image, category and answer behind each count
 
 
@@ -62,48 +62,70 @@ class Mixing(Answering):
         scenes = (graphs[image] for image in self.images for graphs in sources if image in graphs)
         knowledge = gather(scenes, categories, examples.lexicon)
         self.corrupter = Corrupter(knowledge.near, examples.lexicon, config.generator.candidates)
-        self.per_epoch = round(config.made_up.per_epoch * (config.made_up.predicted if config.generated else 1))
+        self.per_epoch = config.made_up_per_epoch
         self.pretraining = min(config.made_up.pretraining, self.schedule.epochs - 1)  # The last has real questions.
-        made = Table(self._make(knowledge, categories) / "questions") if self.per_epoch else None
-        self.made = made if made and made.rows else None
+        self.supply = Supply(examples, self.images, knowledge, config.made_up.varied)
+        if self.per_epoch and not any(self.supply.draw(config.seed, n) for n in range(PROBES)):
+            self.per_epoch = 0
+        if self.per_epoch and examples.lexicon.rows(words_for([])).min() < 0:
+            log.warning("%s is too old to have all the words of made-up questions. Prepare it anew.", store.path)
+        if config.model.grounding and not (setup.folder / VOCABULARY).exists():
+            write_json(setup.folder / VOCABULARY, sorted(self._vocabulary(knowledge)))
+
+    def _vocabulary(self, knowledge: Knowledge) -> set[str]:
+        split, trained = self.examples.split, np.zeros(len(self.examples), bool)
+        trained[self.training] = True
+        tokens = np.flatnonzero(np.bincount(split.tokens.values[trained.repeat(np.diff(split.tokens.offsets))]))
+        labels = [*knowledge.categories, *knowledge.kinds, *knowledge.near_predicates]
+        inherited = read_json(self.parent / VOCABULARY) if self.parent else []
+        return {*(split.words[token] for token in tokens), *words_for(labels, "varied"), *inherited}
 
     @property
     def epoch_size(self) -> int:
-        return len(self.training) + (self.per_epoch if self.made else 0)
+        return len(self.training) + self.per_epoch
 
     def epoch(self, n: int) -> np.ndarray:
-        if not self.made:
+        if not self.per_epoch:
             return self.training
-        made = len(self.examples) + np.arange(self._made_before(n), self._made_before(n + 1)) % self.made.rows
+        numbers = np.arange(self._made_before(n), self._made_before(n + 1)) % self.config.made_up.questions
+        made = len(self.examples) + numbers
         return made if n < self.pretraining else np.concatenate([self.training, made])
 
     def _made_before(self, epoch: int) -> int:
         return epoch * self.per_epoch + min(epoch, self.pretraining) * len(self.training)
 
-    def image(self, row: int) -> str:
-        if self.made and row >= len(self.examples):
-            return self.images[self.made.columns["image"].values[row - len(self.examples)]]
-        return super().image(row)
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        """A made-up question has no graph until it is made, and mostly gets a small one."""
+        sizes, real = np.zeros(len(rows)), rows < len(self.examples)
+        sizes[real] = super().sizes(rows[real])
+        return sizes
 
-    def example(self, row: int, step: int) -> Example:
-        if self.made and row >= len(self.examples):
-            tokens, answer = (self.made.columns[name][row - len(self.examples)] for name in ("tokens", "answer"))
-            example = self.examples.about(self.image(row), "", tokens, tokens[:0])
-            example = dataclasses.replace(example, answers=[(example.lexicon.words[answer[0]], 1.0)], made_up=True)
-        else:
-            example = super().example(row, step)
+    def load(self, model: Any, rows: np.ndarray, step: int) -> Any:
+        examples, own, drawn, real = [], [], [], len(self.examples)
+        for row in rows.tolist():
+            one = self.supply.draw(self.config.seed, row - real) if row >= real else None
+            if one or row < real:
+                rng = np.random.default_rng([self.config.seed, step, row])
+                examples.append(self._spoilt(one.example if one else self.example(row, step), rng))
+                own.append(self.own[one.image if one else self.image(row)])
+                drawn.append(one)
+        if not examples:
+            return None
+        batch = model.batch(examples, own)
+        if batch.cells:
+            batch = dataclasses.replace(batch, marks=marks(drawn, [e.scene for e in examples], batch.cells))
+        return batch, self.credit([example.answers for example in examples], model.answers_in(batch))
+
+    def _spoilt(self, example: Example, rng: np.random.Generator) -> Example:
         if self.config.graphs != "true":
             return example
-        settings, rng = self.config.made_up, np.random.default_rng([self.config.seed, step, row])
-        scene = thin(example.scene, settings.edge_dropout if example.made_up else 0, rng)
-        return dataclasses.replace(
-            example, scene=self.corrupter(scene, rng) if rng.random() < settings.noise else scene
-        )
-
-    def load(self, model: Any, rows: np.ndarray, step: int) -> tuple[Any, Tensor]:
-        examples = [self.example(row, step) for row in rows]
-        batch = model.batch(examples, [self.own[self.image(row)] for row in rows])
-        return batch, self.credit([example.answers for example in examples], model.answers_in(batch))
+        settings, answer = self.config.made_up, example.answers[0][0]
+        # A question that takes an edge for granted can be answered without it. One that checks or counts cannot.
+        if example.made_up and answer not in ANSWERS:
+            example = dataclasses.replace(example, scene=thin(example.scene, settings.edge_dropout, rng))
+        if rng.random() < settings.noise and answer != NOTHING:
+            example = dataclasses.replace(example, scene=self.corrupter(example.scene, rng))
+        return example
 
     def _answered(self) -> list[Answered]:
         """What the training questions that ask for a category were answered with."""
@@ -119,13 +141,14 @@ class Mixing(Answering):
 
     def _mine(self, answered: list[Answered], course: Course) -> Path:
         store, split, parent = self.examples.store, self.examples.split, self.parent and self.parent / "categories"
+        taxonomy = self.config.model.taxonomy
 
         def build(folder: Path) -> None:
             scenes = (
                 split.graphs[image] for image in self.images if image in split.graphs and image not in course.seen
             )
             labels = (split.words[n] for scene in scenes for n in [*scene.names[:, 0], *scene.attributes[:, 1]])
-            mined, rows = Categories.mine(answered, labels, store.lexicon), _keyed(answered)
+            mined, rows = Categories.mine(answered, labels, store.lexicon, taxonomy), _keyed(answered)
             known = store.identify({image for image, _, _ in rows})
             if parent:
                 theirs, their_known = self._inherited(parent, rows, course.seen)
@@ -138,7 +161,8 @@ class Mixing(Answering):
             write_json(folder / COUNTED, {"rows": sorted(rows), "known": known})
 
         inherited = [file_digest(path) for path in sorted(parent.glob("*.json"))] if parent else None
-        return stage(store, "categories", [self.training.tolist(), self.images, inherited, sorted(course.seen)], build)
+        key = [self.training.tolist(), self.images, inherited, sorted(course.seen), taxonomy]
+        return stage(store, "categories", key, build)
 
     def _inherited(
         self, parent: Path, ours: set[Answered], seen: frozenset[str]
@@ -152,36 +176,6 @@ class Mixing(Answering):
         for here, there in self.examples.store.same_images(images, theirs, record["known"]).items():
             names[there].append(here)
         return {(name, key, answer) for image, key, answer in record["rows"] for name in names[image]}, record["known"]
-
-    def _make(self, knowledge: Knowledge, categories: Categories) -> Path:
-        config, shown, true, lexicon = self.config, self.examples.graphs, self.examples.split.graphs, self.setup.lexicon
-        wanted = min(config.made_up.questions, self._made_before(self.schedule.epochs))
-
-        def rows() -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-            maker, rng, made = QuestionMaker(knowledge, config.seed), np.random.default_rng(config.seed), 0
-            while True:
-                before = made
-                for n in rng.permutation(len(self.images)):
-                    image = self.images[n]
-                    # Asked of the true graph and answered from the predicted one, a question teaches what to trust.
-                    exact = image in true and (image not in shown or not config.generated or rng.random() < 0.5)
-                    for q in maker(true[image] if exact else sample_world(shown[image], rng), AT_ONCE):
-                        words = lexicon.rows([q.answer, *english.tokens(q.text)]).astype(np.int32)
-                        if words.min() < 0:  # Another run's category or label, for which this store has no word.
-                            continue
-                        yield "", {"tokens": words[1:], "answer": words[:1], "image": np.array([n], np.int32)}
-                        if (made := made + 1) == wanted:
-                            return
-                if made == before:
-                    return
-
-        def build(folder: Path) -> None:
-            log.info("Making up %s questions about %s training images.", f"{wanted:,}", f"{len(self.images):,}")
-            write_table(folder / "questions", rows())
-
-        source = shown.table.digest if isinstance(shown, Records) else None
-        key = [source, config.graphs, self.images, categories.members, config.seed, wanted]
-        return stage(self.examples.store, "made-up", key, build)
 
 
 def _keyed(answered: list[Answered]) -> set[Answered]:

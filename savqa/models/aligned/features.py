@@ -40,12 +40,21 @@ class Features:
 
 
 @dataclass(frozen=True)
+class Matches:
+    found: np.ndarray  # [label, word, match], for each graph's distinct labels
+    names: np.ndarray  # the row there of each name,
+    attributes: np.ndarray  # attribute
+    predicates: np.ndarray  # and edge
+
+
+@dataclass(frozen=True)
 class Alignment:
     object_word: Features  # [object, word, feature]
     object_pair: Features  # [feature, pair]
     objects: Features  # [object, feature]
     words: Features  # [question, word, feature]
     labels: np.ndarray  # [label, match]: how the question mentions each name, then each attribute
+    matches: Matches
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,8 @@ class Facts:
 
 def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -> Alignment:
     """words: [question, word], padded with -1. `own` is the matcher's."""
-    found, (names, attributes, predicates) = _match(graph, words, matcher, own)
+    matched = _match(graph, words, matcher, own)
+    found, names, attributes, predicates = matched.found, matched.names, matched.attributes, matched.predicates
     name = _add_up(graph, graph.names[:, 0], names, graph.confidences, found)
     attribute = _add_up(graph, graph.attributes[:, 0], attributes, graph.attribute_confidences, found)
     named, described = mention(name), np.maximum(attribute[..., PHRASE], attribute[..., KEY])  # [object, word]
@@ -109,7 +119,7 @@ def align(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -
     word["log objects named"] = np.log1p(np.stack([part.sum(0) for part in np.split(named, graph.starts[1:])]))
 
     objects, mentions = own_features | _place(graph.boxes, middle), labels[np.concatenate([names, attributes])]
-    return Alignment(across, Features.of(pair, 0), Features.of(objects), Features.of(word), mentions)
+    return Alignment(across, Features.of(pair, 0), Features.of(objects), Features.of(word), mentions, matched)
 
 
 def _columns(pattern: str, names: Sequence[str], values: np.ndarray) -> Named:
@@ -129,13 +139,12 @@ def _place(boxes: np.ndarray, middle: np.ndarray) -> Named:
     return place
 
 
-def _match(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each graph's distinct labels matched with its question, and the rows there of names, attributes and edges."""
+def _match(graph: Packed, words: np.ndarray, matcher: Matcher, own: np.ndarray) -> Matches:
     kinds, size = (graph.names, graph.attributes, graph.edges[:, :2]), len(matcher.key)
     owner, label = np.concatenate(kinds).T
     distinct, rows = np.unique(graph.question[owner] * size + label, return_inverse=True)
     found = matcher(distinct % size, distinct // size, words, own)
-    return found, np.split(rows, np.cumsum([len(kind) for kind in kinds[:2]]))
+    return Matches(found, *np.split(rows, np.cumsum([len(kind) for kind in kinds[:2]])))
 
 
 def _add_up(graph: Packed, owner: np.ndarray, rows: np.ndarray, weights: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -210,14 +219,19 @@ def telling(graph: Packed, matcher: Matcher) -> np.ndarray:
     return ~np.isin(matcher.direction[graph.edges[:, 1]], (0, 1))
 
 
-def _shared(graph: Packed, asked: np.ndarray) -> Named:
-    """For each pair, an attribute in common, and one of a kind that the question names, such as color."""
+def attribute_pairs(graph: Packed) -> tuple[np.ndarray, np.ndarray]:
+    """Every two rows of `graph.attributes` that have one label in one graph."""
     owner, attribute = graph.attributes.T
     _, group, sizes = np.unique(
         attribute * len(graph.counts) + graph.question[owner], return_inverse=True, return_counts=True
     )
     first = np.arange(len(group)).repeat(sizes[group])
-    second = group.argsort(kind="stable")[(sizes.cumsum() - sizes)[group[first]] + positions(sizes[group])]
+    return first, group.argsort(kind="stable")[(sizes.cumsum() - sizes)[group[first]] + positions(sizes[group])]
+
+
+def _shared(graph: Packed, asked: np.ndarray) -> Named:
+    """For each pair, an attribute in common, and one of a kind that the question names, such as color."""
+    owner, (first, second) = graph.attributes[:, 0], attribute_pairs(graph)
     both = graph.attribute_confidences[first] * graph.attribute_confidences[second]
     pair = graph.pair(owner[first], owner[second])
     shared = {"shared attribute": both, "shared attribute asked for": both * asked[first]}

@@ -5,11 +5,18 @@ import numpy as np
 from savqa.data import english
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.questions.categories import Categories, unit
+from savqa.questions.taxonomy import RELATIONS
 
 MATCHES = ("phrase", "longest phrase", "key", "member", "likeness", "same number", "cosine", "answered")
 PHRASE, LONGEST, KEY, MEMBER, LIKENESS, NUMBER, COSINE, ANSWERED = range(len(MATCHES))
 SPAN = 4  # tokens of a label that must match
 DIRECTIONS = ("left", "right", "above", "below", "top", "bottom")
+NUMBERS = {word: n for n, word in enumerate(english.NUMERALS)} | {str(n): n for n in range(100)}
+PREDICATES = tuple(sorted({label for ends in RELATIONS.values() for end in ends for label in end}))
+# [relation, predicate, end]. The last row and column, of zeros, are for all other words.
+IMPLIED = np.pad(
+    [[[label in end for end in ends] for label in PREDICATES] for ends in RELATIONS.values()], [(0, 1), (0, 1), (0, 0)]
+)
 
 
 class Matcher:
@@ -26,6 +33,11 @@ class Matcher:
         self.vectors = unit(lexicon.vectors)
         self.direction = self._named(numbers, DIRECTIONS)
         self.category = self._named(numbers, tuple(categories.members))
+        for cue, name in categories.cues.items():
+            if cue in lexicon.index:
+                self.category[lexicon.index[cue]] = list(categories.members).index(name)
+        self.number = np.array([NUMBERS.get(word, 0) for word in words], np.float32)
+        self.relation, self.predicate = self._named(numbers, tuple(RELATIONS)), self._named(numbers, PREDICATES)
         # The last column, of zeros, is that of the words that name no category.
         self.answered, self.seen, self.likeness = (np.pad(x, [(0, 0), (0, 1)]) for x in categories.membership(lexicon))
         self.frequency = np.log1p([categories.frequency.get(word, 0) for word in words], dtype=np.float32)
@@ -34,6 +46,10 @@ class Matcher:
         """For each word, which of `names` it is, or -1."""
         place = {numbers[english.key(name)]: n for n, name in enumerate(names)}
         return np.array([place.get(key, -1) for key in self.key.tolist()])
+
+    def implied(self, predicates: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """[edge, word, 2]: whether the edge makes the word true from its subject, and from its target."""
+        return IMPLIED[np.where(words < 0, -1, self.relation[words]), self.predicate[predicates, None]]
 
     def __call__(self, labels: np.ndarray, question: np.ndarray, words: np.ndarray, own: np.ndarray) -> np.ndarray:
         """[label, word, match], for labels that each belong to one `question`, a row of `words` (padded with -1).

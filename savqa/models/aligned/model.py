@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import torch
@@ -12,19 +12,28 @@ from torch import Tensor, nn
 from savqa.config import Config
 from savqa.data.examples import Example
 from savqa.data.store import Store
-from savqa.hardware import float32_on_cpu
+from savqa.files import read_json
+from savqa.hardware import float32_on_cpu, moved
 from savqa.layers import MLP, NEVER, QUESTION_POSITIONS, answer_head, standard
 from savqa.models.aligned import features
-from savqa.models.aligned.batch import CANDIDATE, FIXED, ROLES, AlignedBatch, Candidates, collate
-from savqa.models.aligned.curriculum import Mixing, askable_images
+from savqa.models.aligned.batch import CANDIDATE, FIXED, REACH, ROLES, AlignedBatch, Candidates, collate
+from savqa.models.aligned.cells import Cells
+from savqa.models.aligned.curriculum import VOCABULARY, Mixing, askable_images
+from savqa.models.aligned.grounding import Grounded, Grounding
 from savqa.models.aligned.matcher import Matcher
+from savqa.models.aligned.notes import notes
 from savqa.models.attention import Block, GuidedAttention, aligned_attention
 from savqa.models.explanations import Attention, last_attention
 from savqa.models.interface import Course, Model, Setup
+from savqa.models.layout import Layout
 from savqa.questions.categories import Categories
+from savqa.questions.queries import ANSWERS
+from savqa.task import Loss
 
-SIZES = ("model.width", "model.heads", "model.feed_forward", "model.aligned_blocks")
-SWITCHES = ("model.alignment", "model.relations", "model.pointer")
+SIZES = ("model.width", "model.heads", "model.feed_forward", "model.aligned_blocks", "model.grounding")
+SWITCHES = ("model.alignment", "model.relations", "model.pointer", "model.taxonomy")
+READER_BLOCKS = 2
+BLUR = 0.3  # noise on word vectors in training, so that a word stands in for its neighbours
 
 
 class PreNormBlock(Block):
@@ -55,13 +64,53 @@ class AlignmentBias(nn.Module):
         return [part.view(*group.shape, -1).permute(0, 3, 1, 2) for part, group in zip(found, rows, strict=True)]
 
 
+class Reader(nn.Module):
+    """Blocks over the question alone. Its heads start by looking at the words before and after."""
+
+    def __init__(self, width: int, heads: int, feed_forward: int) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(
+            PreNormBlock(GuidedAttention(width, heads, aligned_attention), width, feed_forward)
+            for _ in range(READER_BLOCKS)
+        )
+        offsets, slopes = torch.tensor([[-1, 1, -2, 2], [2, 2, 0.3, 0.3]]).repeat(1, heads)[:, :heads, None]
+        near = -slopes * (torch.arange(-REACH, REACH + 1) - offsets).abs()
+        self.distances = nn.Parameter(near.repeat(READER_BLOCKS, 1, 1) / 8)
+
+    def forward(self, words: Tensor, cells: Cells) -> Tensor:
+        place = torch.arange(cells.real.shape[1], device=words.device)
+        padding = torch.where(cells.real, 0, NEVER)[:, None, None]
+        biases = 8 * self.distances[..., (place - place[:, None]).clamp(-REACH, REACH) + REACH] * (place[:, None] > 0)
+        for block, bias in zip(self.blocks, biases, strict=True):
+            words = block(words, Layout(0, 0, cells.word_slots, [bias + padding], [cells.real], place[:0]))
+        return words
+
+
+class Tallying(nn.Module):
+    """Moves yes and no by what grounding found of the claims, and raises the numbers that are near its count."""
+
+    def __init__(self, width: int, answers: Sequence[str]) -> None:
+        super().__init__()
+        numbers = [int(answer) if answer in ANSWERS and answer.isdecimal() else -1 for answer in answers]
+        polarity = [{"yes": 1.0, "no": -1.0}.get(answer, 0.0) for answer in answers]
+        self.numbers, self.polarity = (nn.Buffer(torch.tensor(x), persistent=False) for x in (numbers, polarity))
+        self.trust = nn.Linear(width, 4)
+
+    def forward(self, pooled: Tensor, grounded: Grounded) -> Tensor:
+        """What to add to the list's logits."""
+        lift, slope, claims = self.trust(pooled).float().split([1, 1, 2], 1)
+        nearness = 3 * lift - 2 * F.softplus(slope) * (self.numbers - grounded.count[:, None]).abs()
+        lean = (claims * (2 * grounded.claims - 1)).sum(1, keepdim=True)
+        return torch.where(self.numbers >= 0, nearness, 2 * lean * self.polarity)
+
+
 class Pointer(nn.Module):
     """One softmax over the answer list and every candidate. Those that spell the same answer add up."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, features: int) -> None:
         super().__init__()
         self.width = width
-        self.query = MLP(width, width, 3 * (width + CANDIDATE))  # for words, names and attributes
+        self.query = MLP(width, width, 3 * (width + features))  # for words, names and attributes
         self.tokens, self.words = nn.Linear(width, width), nn.Linear(width, width)
 
     def forward(
@@ -74,11 +123,12 @@ class Pointer(nn.Module):
         scores = (query * torch.cat([key / self.width**0.5, c.features], 1)).sum(1) + c.features[:, -1]
         pointed = listed.new_full(c.columns.shape, NEVER).index_put((c.question, c.slot), scores)
         on_list, at = torch.cat([listed, pointed], 1).softmax(1).split([listed.shape[1], pointed.shape[1]], 1)
-        return (F.pad(on_list, (0, extra)).scatter_add(1, c.columns, at) + 1e-12).log()
+        return (F.pad(on_list, (0, extra)).scatter_add(1, c.columns, at) + 1e-30).log()
 
 
 class AlignedVQA(Model):
-    terms, outputs, shape = ("aligned",), ("heads.", "bias."), SIZES
+    terms: Sequence[str] = ("aligned",)
+    outputs, shape = ("heads.", "bias.", "grounding.weights", "tallying."), SIZES
     slow_to_batch = True  # The alignment is about a third of a step.
 
     def __init__(self, setup: Setup) -> None:
@@ -103,7 +153,11 @@ class AlignedVQA(Model):
         head = setup.parts.get("head", answer_head)
         self.norm, self.heads = nn.LayerNorm(width), nn.ModuleDict({"aligned": head(width, len(self.column), config)})
         if config.pointer:
-            self.pointer = Pointer(width)
+            self.pointer = Pointer(width, CANDIDATE + 2 * config.grounding)
+        if config.grounding:
+            self.reader = Reader(width, config.heads, config.feed_forward)
+            self.grounding, self.tallying = Grounding(width, config.feed_forward), Tallying(width, setup.answers)
+            self.terms = (*self.terms, "links", "objects")
 
     def batch(self, examples: Sequence[Example], own: Sequence[Collection[tuple[int, int]]] = ()) -> AlignedBatch:
         """`own` has, for each example, the (label, category) counts that came from its image's questions."""
@@ -114,18 +168,36 @@ class AlignedVQA(Model):
 
     def forward(self, batch: AlignedBatch) -> dict[str, Tensor]:
         """Logits, [question, answer], over the list and then `batch.extra`."""
-        words = self.words(standard(batch.words))
-        x, layout = self._tokens(batch, words), batch.layout
+        return {"aligned": self._answer(batch)[0]}
+
+    def losses(self, batch: AlignedBatch, credit: Tensor) -> dict[str, Loss]:
+        logits, grounded = self._answer(batch)
+        losses = self.losses_of(batch, {"aligned": logits}, credit)
+        return losses | grounded.losses(batch.marks) if grounded and batch.marks else losses
+
+    def _answer(self, batch: AlignedBatch) -> tuple[Tensor, Grounded | None]:
+        vectors = standard(batch.words)
+        words = self.words(vectors + BLUR * torch.randn_like(vectors) if self.training and batch.cells else vectors)
+        x, layout, candidates, grounded = self._tokens(batch, words), batch.layout, batch.candidates, None
+        if batch.cells:
+            objects, question = x.split([len(batch.object_flags), len(batch.word_flags)])
+            question = self.reader(question, batch.cells)
+            with torch.autocast(x.device.type, enabled=False):  # Counts are sums of many small shares.
+                objects, question, grounded = self.grounding(objects, question, batch.object_words, batch.cells)
+            x, focus = torch.cat([objects, question]), F.pad(grounded.focus, (0, len(question)))[candidates.token]
+            about = torch.column_stack([2 * focus, (focus + 1e-3).log() / 2, candidates.features])
+            candidates = dataclasses.replace(candidates, features=about)
+        x = F.pad(self._with_gist(x, batch), (0, 0, 0, layout.filler))
         biases = [group.split(self.config.heads, 1) for group in self.bias(batch)]
-        x = F.pad(x, (0, 0, 0, layout.filler))
         for block, *graphs in zip(self.blocks, *biases, strict=True):
             x = block(x, dataclasses.replace(layout, graphs=graphs))
         x = self.norm(x)
         pooled, extra = x.index_select(0, batch.separators), len(batch.extra)
         listed = self.heads["aligned"](pooled).float()
+        listed = listed + self.tallying(pooled, grounded) if grounded else listed
         if self.config.pointer:
-            return {"aligned": self.pointer(listed, pooled, x, words, batch.candidates, extra)}
-        return {"aligned": F.pad(listed, (0, extra), value=NEVER)}
+            return self.pointer(listed, pooled, x, words, candidates, extra), grounded
+        return F.pad(listed, (0, extra), value=NEVER), grounded
 
     def _tokens(self, batch: AlignedBatch, words: Tensor) -> Tensor:
         token, role, word = batch.pieces.T
@@ -137,14 +209,27 @@ class AlignedVQA(Model):
         if batch.features.numel():
             objects = objects + self.region_gain * standard(self.regions(batch.features.to(words.dtype)))
         question = question + self.positions.index_select(0, batch.positions.clamp(max=QUESTION_POSITIONS - 1))
-        x = torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])
-        # [SEP] starts as the gist of the graph and of the question, which attention is slow to learn to gather.
+        return torch.cat([objects, question]).float().index_add(0, token, pieces * batch.weights[:, None])
+
+    def _with_gist(self, x: Tensor, batch: AlignedBatch) -> Tensor:
+        """[SEP] gets the gist of the graph and of the question, which attention is slow to learn to gather."""
         sums = x.new_zeros(2 * len(batch.separators), x.shape[1]).index_add(0, batch.halves, x)
         return x.index_add(0, batch.separators, self.gist(standard(sums).view(len(batch.separators), -1)).float())
 
     def explain(self, example: Example) -> Attention:
         shown = dataclasses.replace(example, scene=example.scene.context_as_objects())
         return Attention.of(shown, "aligned", last_attention(self, self, self.batch([example])))
+
+    @torch.no_grad()
+    def notes(self, example: Example) -> list[str]:
+        if not (self.config.grounding and self.setup.config.made_up.per_epoch):  # Only those teach what a noun is.
+            return []
+        grounded = self._answer(moved(self.batch([example]), self.device))[1]
+        return notes(example, grounded, self._vocabulary) if grounded else []
+
+    @cached_property
+    def _vocabulary(self) -> frozenset[str]:
+        return frozenset(read_json(self.setup.folder / VOCABULARY))
 
     @classmethod
     def inputs(cls, config: Config) -> tuple[str, ...]:
@@ -157,7 +242,7 @@ class AlignedVQA(Model):
         keys += ["model.regions"] if config.generated else ["made_up.noise", "generator.candidates"]
         if config.made_up.per_epoch:
             keys += ["made_up.questions", "made_up.pretraining"]
-            keys += ["made_up.predicted"] if config.generated else ["made_up.edge_dropout"]
+            keys += ["made_up.predicted"] if config.generated else ["made_up.edge_dropout", "made_up.varied"]
         return keys
 
     @classmethod
@@ -171,6 +256,10 @@ class AlignedVQA(Model):
     @classmethod
     def other_images(cls, config: Config, store: Store) -> list[str]:
         return askable_images(config, store) if config.made_up.per_epoch else []
+
+    @classmethod
+    def other_answers(cls, config: Config) -> Sequence[str]:
+        return ANSWERS if config.made_up.per_epoch else ()
 
     @classmethod
     def task(cls, setup: Setup, course: Course) -> Mixing:

@@ -1,0 +1,64 @@
+"""A word that is one slip away from a known one, and is no word itself, is read as that one."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from string import ascii_lowercase
+
+import numpy as np
+
+from savqa.data import english, text
+from savqa.questions.categories import unit
+from savqa.questions.grammar import fixed_words
+from savqa.questions.maker import words_for
+from savqa.questions.taxonomy import HYPERNYMS, KINDS
+
+# spaCy has vectors for common misspellings too, but they lie near no real word. These cosines tell the two apart.
+LIKE_A_LABEL, LIKE_ANY_WORD = 0.43, 0.7
+LISTED = sorted({member for table in (HYPERNYMS, KINDS) for members in table.values() for member in members})
+
+
+class Speller:
+    """`labels` are the graphs'. They are spelt right, and are the first choice for a slip."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        phrases = (form for label in labels for form in (label, english.plural(label)))
+        self.labels, self.read = {word for phrase in phrases for word in english.tokens(phrase)}, dict[str, str]()
+
+    def __call__(self, word: str) -> str:
+        if word not in self.read:
+            known = word in self.labels or word in _known().words
+            self.read[word] = word if known or len(word) < 3 or not word.isalpha() else self._corrected(word)
+        return self.read[word]
+
+    def _corrected(self, word: str) -> str:
+        known, slips = _known(), list(_slips(word))
+        options = [other for words in (self.labels, known.words) for other in slips if other in words]
+        if not options or not (vector := unit(text.plain_vectors([word]))[0]).any():
+            return options[0] if options else word
+        likeness = known.vectors @ vector * ~np.isin(known.order, options)
+        if likeness.max() > LIKE_ANY_WORD or likeness[known.is_label].max() > LIKE_A_LABEL:
+            return word
+        # Too many short nouns are one slip apart: a ram is no arm.
+        return next((other for other in options if len(word) > 3 or other in fixed_words()), word)
+
+
+class _Known:
+    def __init__(self) -> None:
+        self.order = words_for(LISTED)
+        self.words, self.is_label = set(self.order), np.isin(self.order, LISTED)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        return unit(text.plain_vectors(self.order))
+
+
+_known = cache(_Known)
+
+
+def _slips(word: str) -> Iterator[str]:
+    """What may have been meant, the likeliest first. The first letter is taken to be right."""
+    cuts = [(word[:n], word[n:]) for n in range(1, len(word) + 1)]
+    yield from (front + back[1] + back[0] + back[2:] for front, back in cuts if len(back) > 1)
+    yield from (front + letter + back for front, back in cuts for letter in ascii_lowercase)
+    yield from (front + back[1:] for front, back in cuts if back)
+    yield from (front + letter + back[1:] for front, back in cuts if back for letter in ascii_lowercase)

@@ -1,0 +1,96 @@
+"""Made-up questions as examples. Each is a function of its number, so whichever process wants one makes it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from savqa.data.examples import Example, Examples
+from savqa.data.scene import SIDES, SceneGraph
+from savqa.questions import queries
+from savqa.questions.grammar import Style
+from savqa.questions.knowledge import Knowledge
+from savqa.questions.maker import CROWDED, SKILLS, MadeQuestion, QuestionMaker, Skill
+from savqa.questions.world import World
+from savqa.scene_graphs.noise import keep, sample_world
+
+GRAPHS, SKILL_TRIES = 5, 4  # that one skill is tried on, and skills that are tried for one number
+FEWEST, MOST = 3, 12  # objects in a part of a graph
+UNSIDED = 0.3  # share of those parts without left and right edges, as graphs written by hand have none
+
+
+@dataclass(frozen=True)
+class Drawn:
+    image: str
+    example: Example
+    question: MadeQuestion
+    asked_of: SceneGraph  # whose objects the question's senses number
+
+
+class Supply:
+    """A share `varied` of the questions is asked of a part of a true graph, where a thing may have more namesakes."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        images: Sequence[str],
+        knowledge: Knowledge,
+        varied: float = 0,
+        skills: Mapping[Skill, float] = SKILLS,
+        style: Style = "varied",
+    ) -> None:
+        self.examples, self.images, self.varied = examples, images, varied
+        if examples.config.generated:  # What a detector has missed is still there to be guessed at.
+            skills = {skill: weight for skill, weight in skills.items() if skill is not queries.missing}
+        self.maker = QuestionMaker(knowledge, skills=skills, style=style)
+        self.sides = examples.lexicon.rows(SIDES)
+
+    def draw(self, seed: int, number: int) -> Drawn | None:
+        """None where the graphs have next to nothing to ask."""
+        maker, rng, lexicon = self.maker, np.random.default_rng([seed, number]), self.examples.lexicon
+        maker.rng.seed(seed << 64 | number)
+        for skill in (maker.skill() for _ in range(SKILL_TRIES if self.images else 0)):
+            for _ in range(GRAPHS):
+                image = maker.rng.choice(self.images)
+                scene, shown = self._scene(image, skill in CROWDED, rng)
+                if not (question := maker.ask(World(scene, maker.knowledge), skill)):
+                    continue
+                tokens, heads = lexicon.rows(question.sentence.tokens), np.array(question.sentence.heads, np.int16)
+                if tokens.min() >= 0:  # The store may have no vector for another run's category.
+                    example = self.examples.about(image, question.text, tokens.astype(np.int32), heads)
+                    changes = {"scene": scene if shown else example.scene, "answers": [(question.answer, 1.0)]}
+                    return Drawn(image, dataclasses.replace(example, made_up=True, **changes), question, scene)
+        return None
+
+    def _scene(self, image: str, crowded: bool, rng: np.random.Generator) -> tuple[SceneGraph, bool]:
+        """The graph to ask of, and whether the model is shown that very one."""
+        true, shown, config = self.examples.split.graphs, self.examples.graphs, self.examples.config
+        if config.generated:
+            # Asked of the true graph and answered from the predicted one, a question teaches what to trust.
+            exact = image in true and (image not in shown or rng.random() < 0.5)
+            return true[image] if exact else sample_world(shown[image], rng), False
+        if config.wrong_names or rng.random() >= self.varied:
+            return true[image], not config.wrong_names
+        scene = self._part(true[image], rng)
+        return _with_namesakes(scene, rng) if crowded and len(scene.boxes) > 2 else scene, True
+
+    def _part(self, scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
+        size, telling = rng.integers(FEWEST, MOST + 1), (scene.edges[:, 1:2] != self.sides).all(1)
+        order = rng.random(len(scene.boxes))
+        order[rng.permutation(scene.edges[telling])[: size // 3, ::2]] -= 1  # Objects drawn blindly are seldom related.
+        if rng.random() < UNSIDED:
+            edges, confidences = scene.edges[telling], scene.edge_confidences[telling]
+            scene = dataclasses.replace(scene, edges=edges, edge_confidences=confidences)
+        return keep(scene, order.argsort()[:size])
+
+
+def _with_namesakes(scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
+    """Some objects take another's name, and about half of those its attributes too."""
+    model, *others = rng.permutation(len(scene.boxes))[: min(1 + rng.geometric(0.35), len(scene.boxes) - 1)]
+    names, looks = scene.names.copy(), np.arange(len(scene.boxes))
+    names[others] = names[model]
+    looks[[n for n in others if rng.random() < 0.5]] = model
+    owner, row = np.nonzero(looks[:, None] == scene.attributes[:, 0])
+    attributes, confidences = np.stack([owner, scene.attributes[row, 1]], 1), scene.attribute_confidences[row]
+    return dataclasses.replace(scene, names=names, attributes=attributes, attribute_confidences=confidences)
