@@ -3,7 +3,7 @@
     python benchmarks/skills.py RUN STORE [--held-out] [--questions 8000] [--errors]
 
 They are asked of val's true graphs, or of the run's held-out training images. The model is not told that they are made
-up. An unseen question has at least one wording that is marked with ! in savqa/questions/wordings.py.
+up. An unseen question has at least one wording that is marked with ! in savqa/questions/wording/.
 """
 
 import argparse

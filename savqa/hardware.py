@@ -18,6 +18,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from savqa.errors import InputError
 
+SCORED_AT_ONCE = {"cpu": 64, "cuda": 512}
+
 
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":

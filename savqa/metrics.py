@@ -125,7 +125,10 @@ def confidence_figures(confidences: np.ndarray, credits: np.ndarray) -> dict[str
     order = np.argsort(-confidences, kind="stable")
     gaps = [abs((confidences[rows] - credits[rows]).sum()) for rows in np.array_split(order, 10)]
     half = credits[order[: (len(order) + 1) // 2]]
-    return {"calibration_error": round(float(sum(gaps) / len(order)), 4), "confident_half": _mean(half.tolist())[0] or 0.0}
+    return {
+        "calibration_error": round(float(sum(gaps) / len(order)), 4),
+        "confident_half": _mean(half.tolist())[0] or 0.0,
+    }
 
 
 class Sheet:

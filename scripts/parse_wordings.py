@@ -1,12 +1,12 @@
 """Parses each of the question maker's wordings once, so that its questions have trees without spaCy.
 
-python scripts/parse_wordings.py    # after an edit to savqa/questions/wordings.py
+python scripts/parse_wordings.py    # after an edit to savqa/questions/wording/
 """
 
 import json
 
 from savqa.data import english, text
-from savqa.questions.grammar import GROUPS, TREES, expand
+from savqa.questions.wording.grammar import GROUPS, TREES, expand
 
 CARRIERS = {  # a sentence around each group's wordings, as it is asked and as it is stated
     "ASIDES": ("is the dog _ ?", "is the dog _ ?"),
@@ -22,40 +22,28 @@ CARRIERS = {  # a sentence around each group's wordings, as it is asked and as i
 }
 SENTENCES = {"tell": "_ what it is ?", "opening": "_ is it red ?", "closing": "is it red ? _", "sort": "what _ dog ?"}
 NOUNS = {"things": "dog", "noun": "dog", "first": "dog", "second": "cat", "third": "cow", "category": "animal"}
-FILLERS = {
-    **{
-        "be": "is",
-        "do": "does",
-        "has": "has",
-        "it": "it",
-        "subject": "the dog",
-        "other": "the cat",
-        "owner": "the man",
-    },
-    **{"condition": "red", "attribute": "red", "relation": "on", "predicate": "on", "extreme": "closest"},
-    **{"kind": "color", "number": "two", "setting": "outdoors", "rest": "in the picture", "picture": "picture"},
-    **{"here": "in the picture", "seen": "visible", "see": "see", "show": "show", "shows": "shows", "sort": "kind of"},
-    **{"really": "really", "placed": "located", "whether": "if", "tell": "tell me", "opening": "please ,"},
-    **{"closing": "thanks", "options": "options :", "this": "this"},
-}
+FILLERS = {"be": "is", "do": "does", "subject": "the dog", "other": "the cat", "owner": "the man", "number": "two"}
+FILLERS |= {"condition": "red", "attribute": "red", "relation": "on", "predicate": "on", "extreme": "closest"}
+FILLERS |= {"kind": "color", "setting": "outdoors", "rest": "in the picture", "here": "in the picture"}
+FILLERS |= {"seen": "visible", "sort": "kind of", "placed": "located", "whether": "if", "tell": "tell me"}
+FILLERS |= {"opening": "please ,", "closing": "thanks", "options": "options :"}
 CLAUSES = {"asked": "is the dog red", "stated": "the dog is red"}
 OWN = {  # where a form's parts are not the usual ones
-    "qualified": {"condition": "on the bed"},
-    "owned": {"relation": "'s"},
-    "how": {"kind": "big"},
-    "indirect": {"question": "what it is"},
-    **dict.fromkeys(("which", "what", "who", "how many are", "some"), {"condition": "on the bed"}),
-    **dict.fromkeys(("listed", "listed three"), {"question": "what is it"}),
-    **dict.fromkeys(("choose side", "choose part"), {"first": "left", "second": "right"}),
-    "choose relation": {"first": "above", "second": "below"},
-    **dict.fromkeys(
-        ("choose", "choose attribute", "choose setting", "both conditions", "either condition", "neither condition"),
-        {"first": "red", "second": "blue"},
-    ),
-    **dict.fromkeys(
-        ("both hold", "either holds", "neither holds", "choose subject", "choose member"),
-        {"first": "the dog", "second": "the cat"},
-    ),
+    form: parts
+    for forms, parts in [
+        (["qualified", "which", "what", "who", "how many are", "some"], {"condition": "on the bed"}),
+        (["owned"], {"relation": "'s"}),
+        (["how"], {"kind": "big"}),
+        (["indirect"], {"question": "what it is"}),
+        (["listed", "listed three"], {"question": "what is it"}),
+        (["choose side", "choose part"], {"first": "left", "second": "right"}),
+        (["choose relation"], {"first": "above", "second": "below"}),
+        (["choose", "choose attribute", "choose setting"], {"first": "red", "second": "blue"}),
+        (["both conditions", "either condition", "neither condition"], {"first": "red", "second": "blue"}),
+        (["both hold", "either holds", "neither holds"], {"first": "the dog", "second": "the cat"}),
+        (["choose subject", "choose member"], {"first": "the dog", "second": "the cat"}),
+    ]
+    for form in forms
 }
 
 
@@ -68,7 +56,7 @@ def filler(form, item, mode):
         return CLAUSES[mode if item.how == "=" else item.how]
     if item.text in NOUNS:
         return {"a": "a {}", "many": "{}s"}.get(item.how, "{}").format(NOUNS[item.text])
-    return {"base": "hold", "verb": "holds"}.get(item.how) or FILLERS[item.text]
+    return {"base": "hold", "verb": "holds"}.get(item.how) or FILLERS.get(item.text, item.text)
 
 
 def tree(form, wording, mode, carrier):
@@ -90,11 +78,16 @@ def tree(form, wording, mode, carrier):
     return [-1 if item == root else root if head in (-1, item) else head for item, head in enumerate(found)]
 
 
-trees = {}
-for name, group in GROUPS.items():
-    for form, source in group.items():
-        for mode, wording in expand(source):
-            carrier = SENTENCES.get(form) or CARRIERS[name][mode == "stated"]
-            if wording.text not in trees:
-                trees[wording.text] = tree(form, wording, mode, carrier)
-TREES.write_text("{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(x)}" for key, x in trees.items()) + "\n}\n")
+def trees():
+    found = {}
+    for name, group in GROUPS.items():
+        for form, source in group.items():
+            for mode, wording in expand(source):
+                carrier = SENTENCES.get(form) or CARRIERS[name][mode == "stated"]
+                if wording.text not in found:
+                    found[wording.text] = tree(form, wording, mode, carrier)
+    return found
+
+
+if __name__ == "__main__":
+    TREES.write_text("{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(x)}" for key, x in trees().items()) + "\n}\n")

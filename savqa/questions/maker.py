@@ -9,11 +9,11 @@ from random import Random
 from savqa.data import english
 from savqa.data.scene import SceneGraph
 from savqa.questions import queries, statements
-from savqa.questions.grammar import GROUPS, Sentence, Speaker, Style, fixed_words
 from savqa.questions.knowledge import Knowledge
 from savqa.questions.meanings import Meaning, Query, Sense, Unaskable, require
 from savqa.questions.references import Describer
 from savqa.questions.taxonomy import CUES, HYPERNYMS, KINDS, RELATIONS, SCALES
+from savqa.questions.wording.grammar import GROUPS, Sentence, Speaker, Style, fixed_words
 from savqa.questions.world import World
 
 LONGEST = 28  # tokens
@@ -31,8 +31,8 @@ SKILLS: Mapping[Skill, float] = {  # with their weights
     queries.where: 2,
     queries.superlative: 4,
     queries.attribute: 7,
-    queries.action: 0.7,
-    queries.missing: 1,
+    queries.action: 1,
+    queries.missing: 1.5,
     queries.position: 3,
     queries.choose_relation: 3,
     queries.choose_attribute: 2,
@@ -46,18 +46,18 @@ SKILLS: Mapping[Skill, float] = {  # with their weights
     statements.exists: 5,
     statements.absent: 5,
     statements.two_exist: 4,
-    statements.two_negated: 5,
+    statements.two_negated: 6,
     statements.has_attribute: 3,
     statements.has_relation: 4,
     statements.lacks: 3,
     statements.two_conditions: 3,
     statements.two_subjects: 2.5,
-    statements.joined: 4,
+    statements.joined: 6,
     statements.denied: 2,
-    statements.every: 4,
+    statements.every: 5,
     statements.some: 3,
     statements.only: 2.5,
-    statements.numbered: 3,
+    statements.numbered: 4,
     statements.outnumbers: 2.5,
     statements.compares: 2,
     statements.alike: 2.5,
@@ -149,7 +149,10 @@ class QuestionMaker:
             tokens[at] = "n't" if rng.random() < CONTRACTED else "not"
         if self.style == "plain":
             return sentence
-        if polar and tokens[0] in ("is", "are", "does") and not NEGATING & {*tokens} and rng.random() < 0.03:
+        for n in range(1, len(tokens) - 2):
+            if tokens[n] == "is" and tokens[n - 1] in ("there", "it", "that") and tokens[n + 1] != "n't":
+                tokens[n] = "'s" if rng.random() < CONTRACTED else "is"
+        if polar and tokens[0] in ("is", "are", "does") and not NEGATING & {*tokens} and rng.random() < 0.05:
             sentence.insert(1, "n't", 0)  # "Isn't there a cat?" negates nothing.
         draw = rng.random()
         return (

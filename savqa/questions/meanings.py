@@ -19,7 +19,7 @@ def require(condition: object) -> None:
 
 @dataclass(eq=False, slots=True)
 class Sense:
-    """What one word stands for. In "the dog on the table", "on" is about "dog", narrows it, and has "table" as anchor."""
+    """What one word stands for. In "a dog on a bed", "on" is about "dog", narrows it, and has "bed" as anchor."""
 
     objects: int | None = None  # those that a noun's whole phrase picks out, or that meet a condition
     doubtful: int = 0  # those of which the graph does not say
@@ -32,7 +32,7 @@ class Sense:
 
 @dataclass(eq=False, slots=True)
 class Meaning:
-    form: str  # of `wordings`
+    form: str  # a key of the tables in `wording`
     parts: dict[str, "Meaning | str"] = field(default_factory=dict)
     sense: Sense = field(default_factory=Sense)  # of its key word, which may lie in one of its parts
     truth: bool = False  # of a statement

@@ -8,9 +8,9 @@ import numpy as np
 
 from savqa.data import english, text
 from savqa.questions.categories import unit
-from savqa.questions.grammar import fixed_words
 from savqa.questions.maker import words_for
 from savqa.questions.taxonomy import HYPERNYMS, KINDS
+from savqa.questions.wording.grammar import fixed_words
 
 # spaCy has vectors for common misspellings too, but they lie near no real word. These cosines tell the two apart.
 LIKE_A_LABEL, LIKE_ANY_WORD = 0.43, 0.7
@@ -22,7 +22,8 @@ class Speller:
 
     def __init__(self, labels: Iterable[str]) -> None:
         phrases = (form for label in labels for form in (label, english.plural(label)))
-        self.labels, self.read = {word for phrase in phrases for word in english.tokens(phrase)}, dict[str, str]()
+        self.labels = {word for phrase in phrases for word in english.tokens(phrase)}.difference(english.GLUE)
+        self.read: dict[str, str] = {}
 
     def __call__(self, word: str) -> str:
         if word not in self.read:

@@ -197,6 +197,9 @@ def every(d: Describer, true: bool) -> Meaning:
     found, form = members(things.certain), d.pick(["all"] * 6 + ["not all", "most", "the two"])
     require(len(found) == 2 if form == "the two" else len(found) > 1 or d.chance(0.1))
     condition = d.condition(n, int(d.chance(0.4)), d.chance(0.9))
+    if things.parts["noun"] in d.world.categories(n) and d.chance(0.3):  # as in "Are all the animals dogs?"
+        name = d.noun(d.world.names[n])
+        condition = Meaning("named", {"things": name}, name.sense)
     require(condition.form != "not")  # "All are not" has two readings.
     met, share = is_met(things, condition), (things.objects & condition.objects).bit_count() / len(found)
     truth = share > 0.5 if form == "most" else met != (form == "not all")

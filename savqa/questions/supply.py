@@ -9,9 +9,9 @@ import numpy as np
 from savqa.data.examples import Example, Examples
 from savqa.data.scene import SIDES, SceneGraph
 from savqa.questions import queries
-from savqa.questions.grammar import Style
 from savqa.questions.knowledge import Knowledge
 from savqa.questions.maker import CROWDED, SKILLS, MadeQuestion, QuestionMaker, Skill
+from savqa.questions.wording.grammar import Style
 from savqa.questions.world import World
 from savqa.scene_graphs.noise import keep, sample_world
 

@@ -15,7 +15,7 @@ from savqa.data.examples import Example, Examples
 from savqa.data.store import Split, Store
 from savqa.errors import InputError
 from savqa.files import PathLike
-from savqa.hardware import autocast, choose_device, moved
+from savqa.hardware import SCORED_AT_ONCE, autocast, choose_device, moved
 from savqa.metrics import Marks, Question, confidence_figures
 from savqa.models.explanations import Attention, Steps
 from savqa.models.inputs import shown_graphs
@@ -26,7 +26,6 @@ from savqa.progress import progress
 from savqa.scene_graphs.noise import lots, noisy_question
 from savqa.scene_graphs.views import TEST_TURN, best_augmentation, noisy_graphs, view
 from savqa.training.loader import fed
-from savqa.training.loop import SCORED_AT_ONCE
 from savqa.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -135,7 +134,9 @@ class Answerer:
         balanced = [q for q in self.questions if q.scored]
         if not balanced:
             raise InputError(f"{split.name} has no balanced questions, and only those are scored.")
-        earned = [(p, q.credit(answer)) for q, (answer, p) in zip(self.questions, self.answers, strict=True) if q.scored]
+        earned = [
+            (p, q.credit(answer)) for q, (answer, p) in zip(self.questions, self.answers, strict=True) if q.scored
+        ]
         return {
             "data": self.store.manifest["name"],
             "made_up": self.store.manifest["made_up"],

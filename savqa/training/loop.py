@@ -15,7 +15,7 @@ from torch import nn
 from savqa.config import Schedule
 from savqa.errors import InputError
 from savqa.files import write_json
-from savqa.hardware import autocast, keep_freed_memory
+from savqa.hardware import SCORED_AT_ONCE, autocast, keep_freed_memory
 from savqa.task import Fit, Network, Task, add
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
@@ -24,7 +24,6 @@ from savqa.training.step import Team, stepper
 
 LOG_STEPS = 50
 SAVE_SECONDS = 120
-SCORED_AT_ONCE = {"cpu": 64, "cuda": 512}
 STOP = "stop"  # A file of this name in its folder makes a training write a checkpoint and return.
 SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
 

@@ -24,13 +24,13 @@ from savqa.errors import InputError
 from savqa.files import PathLike, build_once, digest, read_json, read_manifest, read_rows, replacing, write_json
 from savqa.hardware import uses_bfloat16
 from savqa.metrics import Marks
+from savqa.models.calibration import CALIBRATION, temperature
 from savqa.models.interface import Model, Setup
 from savqa.models.parts import Parts
 from savqa.models.registry import find_model
 from savqa.presets import load_config
 from savqa.source import PACKAGE
 from savqa.task import WEIGHTS, read_tensors
-from savqa.training.calibration import CALIBRATION, temperature
 from savqa.training.checkpoint import METRICS, STATE
 from savqa.training.migrations import first_hash, migrated
 

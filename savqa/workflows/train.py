@@ -15,6 +15,7 @@ from savqa.data.store import Store
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, exclusive, read_json, write_json
 from savqa.hardware import choose_device
+from savqa.models.calibration import calibrate
 from savqa.models.interface import Answering
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import find_model, refuse_unused
@@ -22,7 +23,6 @@ from savqa.presets import PRESETS, changed, is_whole, load_config
 from savqa.reports import bars, curves, scores
 from savqa.reports.evaluation import Answerer, check_scorable, default_split
 from savqa.task import Fit
-from savqa.training.calibration import calibrate
 from savqa.training.mirror import mirror
 from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan

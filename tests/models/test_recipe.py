@@ -6,8 +6,10 @@ import pytest
 import torch
 from helpers import ALIGNED, CPU, editing, state, task, train
 from torch.testing import assert_close
+from typer.testing import CliRunner
 
 import savqa
+from savqa.cli import app
 from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.models.attention import guided_attention
@@ -33,6 +35,33 @@ def test_it_gives_answers_that_it_never_saw(parent, files, tmp_path):
     unseen = [found[key] for key, q in questions.items() if q["answer"] == "ellipse"]
     assert "ellipse" not in parent.answers
     assert "ellipse" in unseen
+
+
+def test_it_counts_and_negates_though_no_real_question_does(parent):
+    def thing(name, color, x):
+        return {"name": name, "attributes": [color], "x": x, "y": 40, "w": 20, "h": 20}
+
+    things = [thing("circle", "red", 0), thing("circle", "blue", 30), thing("square", "red", 70)]
+    graph = {"width": 100, "height": 100, "objects": dict(zip("abc", things, strict=True))}
+    asked = {"How many circles are there?": "2", "How many squares are there?": "1"}
+    asked |= {"Is there no square?": "no", "Is there no triangle?": "yes", "Is there a triangle?": "no"}
+    assert {question: savqa.ask(parent, graph, question)[0][0] for question in asked} == asked
+
+
+def test_ask_says_what_the_graph_lacks_and_what_it_does_not_know(parent, tmp_path):
+    circle = {"name": "circle", "attributes": ["red"], "x": 0, "y": 0, "w": 20, "h": 20}
+    (file := tmp_path / "graph.json").write_text(
+        json.dumps({"7": {"width": 99, "height": 99, "objects": {"a": circle}}})
+    )
+    assert savqa.ask(parent, file, "What color is the circle?").notes == []
+    assert savqa.ask(parent, file, "What color is the triangle?").notes == ['The graph has no "triangle".']
+    assert savqa.ask(parent, file, "What color is the cirlce?").notes == ['"cirlce" was read as "circle".']
+    assert 'none has the word "inflation"' in savqa.ask(parent, file, "Why is there inflation?").notes[-1]
+    printed = CliRunner().invoke(app, ["ask", str(parent.path), str(file), "What color is the triangle?"])
+    assert printed.stdout.endswith('Note: The graph has no "triangle".\n')
+    file.write_text(json.dumps({"7": {}, "8": {}}))
+    with pytest.raises(savqa.InputError, match="holds 2 graphs"):
+        savqa.ask(parent, file, "What color is the circle?")
 
 
 def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path):
@@ -93,5 +122,5 @@ def test_it_trains_on_bare_graphs_and_questions_without_categories(files, tmp_pa
         for q in asked.values():
             q.update(question="Is it there?", answer="yes")
     run = train(savqa.prepare("gqa", files, tmp_path / "store"), tmp_path / "run", graphs="true", set=ALIGNED)
-    assert read_json(run.path / "categories" / "categories.json")["members"] == {}
+    assert not any(read_json(run.path / "categories" / "categories.json")["members"].values())
     assert run.curves()[-1]["held_out/accuracy"] == 100

@@ -87,7 +87,9 @@ class Grounding(nn.Module):
         padded = objects.new_zeros(cells.namesakes.numel(), objects.shape[1]).index_copy(0, cells.object_slots, objects)
         pooled = (sets / sets.sum(2, keepdim=True).clamp(min=1)) @ padded.unflatten(0, cells.namesakes.shape)
         truth = 2 * (counted * tallies).sum(1, keepdim=True)
-        words = words + self.to_words(torch.cat([read, _packed_words(pooled, cells), tallies, 3 * (truth / 2).tanh()], 1))
+        words = words + self.to_words(
+            torch.cat([read, _packed_words(pooled, cells), tallies, 3 * (truth / 2).tanh()], 1)
+        )
 
         roles = torch.stack([focus[:, 0], (tags[..., 1:].sigmoid() * sets).sum(1).clamp(max=1)], 2)
         roles = roles.flatten(0, 1).index_select(0, cells.object_slots)

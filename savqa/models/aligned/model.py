@@ -157,7 +157,7 @@ class AlignedVQA(Model):
         if config.grounding:
             self.reader = Reader(width, config.heads, config.feed_forward)
             self.grounding, self.tallying = Grounding(width, config.feed_forward), Tallying(width, setup.answers)
-            self.terms = (*self.terms, "links", "objects")
+            self.made_up, self.terms = nn.Parameter(0.1 * torch.randn(width)), (*self.terms, "links", "objects")
 
     def batch(self, examples: Sequence[Example], own: Sequence[Collection[tuple[int, int]]] = ()) -> AlignedBatch:
         """`own` has, for each example, the (label, category) counts that came from its image's questions."""
@@ -184,6 +184,7 @@ class AlignedVQA(Model):
             question = self.reader(question, batch.cells)
             with torch.autocast(x.device.type, enabled=False):  # Counts are sums of many small shares.
                 objects, question, grounded = self.grounding(objects, question, batch.object_words, batch.cells)
+            question = question + batch.word_flags[:, -1:] * self.made_up
             x, focus = torch.cat([objects, question]), F.pad(grounded.focus, (0, len(question)))[candidates.token]
             about = torch.column_stack([2 * focus, (focus + 1e-3).log() / 2, candidates.features])
             candidates = dataclasses.replace(candidates, features=about)
@@ -204,8 +205,10 @@ class AlignedVQA(Model):
         pieces = self.roles(words).float().view(-1, words.shape[1]).index_select(0, len(ROLES) * word + role)
         if self.training:  # Hiding words makes the model lean on the alignment, which holds for unseen words too.
             pieces = pieces * (torch.rand_like(pieces[:, :1]) >= self.config.word_dropout * (role[:, None] > 0))
+        # Grounding learns from made-up questions, and must read real ones alike. It is not told which is which.
+        flags = F.pad(batch.word_flags[:, :-1], (0, 1)) if batch.cells else batch.word_flags
         with float32_on_cpu():
-            objects, question = self.object_flags(batch.object_flags), self.word_flags(batch.word_flags)
+            objects, question = self.object_flags(batch.object_flags), self.word_flags(flags)
         if batch.features.numel():
             objects = objects + self.region_gain * standard(self.regions(batch.features.to(words.dtype)))
         question = question + self.positions.index_select(0, batch.positions.clamp(max=QUESTION_POSITIONS - 1))

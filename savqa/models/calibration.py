@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from savqa.files import read_json, write_json
-from savqa.hardware import autocast, moved
+from savqa.hardware import SCORED_AT_ONCE, autocast, moved
 from savqa.models.interface import Answering, late_fusion
-from savqa.training.loop import SCORED_AT_ONCE
 
 CALIBRATION = "calibration.json"
 TEMPERATURES = 2 ** torch.linspace(-1.5, 2, 57)

@@ -11,12 +11,12 @@ from typing import Literal, NamedTuple
 
 from savqa.data import english
 from savqa.files import read_json
-from savqa.questions import wordings
 from savqa.questions.meanings import Meaning, Sense, Unaskable, is_plural
 from savqa.questions.taxonomy import VERBS
+from savqa.questions.wording import phrases, sentences
 
 TREES = Path(__file__).with_name("trees.json")  # for each wording, the item that each of its items hangs from
-GROUPS = {name: group for name, group in vars(wordings).items() if name.isupper()}
+GROUPS = {name: group for name, group in (vars(phrases) | vars(sentences)).items() if name.isupper()}
 AGREEING = {"be": ("is", "are"), "do": ("does", "do"), "has": ("has", "have"), "it": ("it", "they")}
 AGREEING["this"] = ("this", "these")
 PLAIN = 3  # A plain speaker keeps to each form's first few wordings.
