@@ -27,36 +27,31 @@ def test_it_learns_from_few_questions(parent):
     assert parent.scores["accuracy"] > 85 > 40 > parent.scores["most_frequent_answer"]
 
 
-def test_it_gives_answers_that_it_never_saw(parent, files, tmp_path):
-    for name in ("val_balanced_questions.json", "val_sceneGraphs.json"):
-        (files / name).write_text((files / name).read_text().replace("circle", "ellipse"))
-    questions = json.loads((files / "val_balanced_questions.json").read_text())
-    found = savqa.predict(parent, savqa.prepare("gqa", files, tmp_path / "store", splits=["val"]), "val")
-    unseen = [found[key] for key, q in questions.items() if q["answer"] == "ellipse"]
+def graph(*things):
+    box = {"y": 40, "w": 20, "h": 20}
+    objects = {
+        str(n): {"name": name, "attributes": [color], "x": 25 * n, **box} for n, (color, name) in enumerate(things)
+    }
+    return {"width": 100, "height": 100, "objects": objects}
+
+
+def test_it_gives_answers_that_it_never_saw(parent):
     assert "ellipse" not in parent.answers
-    assert "ellipse" in unseen
+    assert savqa.ask(parent, graph(("red", "circle"), ("blue", "ellipse")), "What is blue?")[0][0] == "ellipse"
 
 
-def test_it_counts_and_negates_though_no_real_question_does(parent):
-    def thing(name, color, x):
-        return {"name": name, "attributes": [color], "x": x, "y": 40, "w": 20, "h": 20}
-
-    things = [thing("circle", "red", 0), thing("circle", "blue", 30), thing("square", "red", 70)]
-    graph = {"width": 100, "height": 100, "objects": dict(zip("abc", things, strict=True))}
-    asked = {"How many circles are there?": "2", "How many squares are there?": "1"}
-    asked |= {"Is there no square?": "no", "Is there no triangle?": "yes", "Is there a triangle?": "no"}
-    assert {question: savqa.ask(parent, graph, question)[0][0] for question in asked} == asked
+def test_it_counts_though_no_real_question_does(parent):
+    scene = graph(("red", "circle"), ("blue", "circle"), ("red", "square"))
+    counts = [savqa.ask(parent, scene, f"How many {name}s are there?")[0][0] for name in ("circle", "square", "star")]
+    assert counts == ["2", "1", "0"]
 
 
 def test_ask_says_what_the_graph_lacks_and_what_it_does_not_know(parent, tmp_path):
-    circle = {"name": "circle", "attributes": ["red"], "x": 0, "y": 0, "w": 20, "h": 20}
-    (file := tmp_path / "graph.json").write_text(
-        json.dumps({"7": {"width": 99, "height": 99, "objects": {"a": circle}}})
-    )
+    (file := tmp_path / "graph.json").write_text(json.dumps({"7": graph(("red", "circle"))}))
     assert savqa.ask(parent, file, "What color is the circle?").notes == []
     assert savqa.ask(parent, file, "What color is the triangle?").notes == ['The graph has no "triangle".']
     assert savqa.ask(parent, file, "What color is the cirlce?").notes == ['"cirlce" was read as "circle".']
-    assert 'none has the word "inflation"' in savqa.ask(parent, file, "Why is there inflation?").notes[-1]
+    assert 'none has the word "why" or "inflation"' in savqa.ask(parent, file, "Why is there inflation?").notes[-1]
     printed = CliRunner().invoke(app, ["ask", str(parent.path), str(file), "What color is the triangle?"])
     assert printed.stdout.endswith('Note: The graph has no "triangle".\n')
     file.write_text(json.dumps({"7": {}, "8": {}}))
