@@ -1,5 +1,6 @@
 """The aligned stream from a store to answers."""
 
+import dataclasses
 import json
 
 import pytest
@@ -92,6 +93,16 @@ def test_only_training_images_shape_the_weights(store, files, tmp_path, graphs):
     assert_close(*(state(run.path) for run in runs), rtol=0, atol=0)
     if graphs == "predicted":
         assert savqa.predict(runs[0], store, "val") == savqa.predict(runs[0], other, "val")
+
+
+def test_savqa_takes_made_up_questions_without_a_parser(store, tmp_path, monkeypatch):
+    supply = task(store, tmp_path / "aligned", graphs="true", **ALIGNED).supply
+    monkeypatch.delattr("savqa.data.text.parse")
+    examples = [supply.draw(0, n).example for n in range(20)]
+    model = task(store, tmp_path / "savqa", graphs="true").model().eval()
+    flat = [dataclasses.replace(example, heads=0 * example.heads) for example in examples]
+    ours, without = (model.logits(model.batch(x))["semantic"] for x in (examples, flat))
+    assert ours.isfinite().all() and not torch.allclose(ours, without)
 
 
 def test_it_resumes_to_the_same_weights(store, tmp_path):
