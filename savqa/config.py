@@ -19,7 +19,7 @@ REVISIONS = {
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
 }
 # Keys that came after format 1, each with the value that a config without it was trained with.
-ADDED = {"sns.folds": 1, "model.grounding": False, "model.taxonomy": False, "made_up.varied": 0.0}
+ADDED = {"sns.folds": 1, "model.grounding": False, "model.taxonomy": False, "made_up.varied": 0, "made_up.guessed": 0}
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
@@ -99,6 +99,7 @@ class MadeUp:
     pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
     varied: float = bounded(0.0, below=1)  # share that is asked of a part of a graph, perhaps with more namesakes
     edge_dropout: float = bounded(0.0, below=1)  # Annotators miss edges, so the model must learn to do without.
+    guessed: float = bounded(0.0, below=1)  # share of questions for an attribute that are shown the graph without it
     noise: float = bounded(0.0, below=1)  # share of true graphs that are spoilt as a detector would
 
 

@@ -17,6 +17,7 @@ RECIPE: Changes = {  # what goes beyond the paper, at any size
     "made_up.pretraining": 1,
     "made_up.varied": 0.7,
     "made_up.edge_dropout": 0.3,
+    "made_up.guessed": 0.15,
     "made_up.noise": 0.1,
 }
 SELFGRAPH: Changes = {  # what makes any preset SelfGraphVQA
@@ -40,8 +41,8 @@ _default = _paper_small.set(RECIPE).set(
     {
         "precision": "float32",  # At this width bfloat16 is the slower.
         "model": {"width": 64, "feed_forward": 128, "aligned_blocks": 2},
-        "train": {"epochs": 5, "batch": 64, "learning_rate": 3e-3},
-        "made_up": {"per_epoch": 54_000, "predicted": 0.1},
+        "train": {"epochs": 6, "batch": 64, "learning_rate": 4e-3},
+        "made_up": {"per_epoch": 60_000, "predicted": 0.1},
         "generator": {"attributes": 108, "edges": 216},
     }
 )

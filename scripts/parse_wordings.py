@@ -37,6 +37,8 @@ OWN = {  # where a form's parts are not the usual ones
         (["indirect"], {"question": "what it is"}),
         (["listed", "listed three"], {"question": "what is it"}),
         (["choose side", "choose part"], {"first": "left", "second": "right"}),
+        (["choose target"], {"first": "the bed", "second": "the mat", "again": "on"}),
+        (["choose one"], {"first": "black", "second": "blue"}),
         (["choose relation"], {"first": "above", "second": "below"}),
         (["choose", "choose attribute", "choose setting"], {"first": "red", "second": "blue"}),
         (["both conditions", "either condition", "neither condition"], {"first": "red", "second": "blue"}),

@@ -45,6 +45,7 @@ SYNONYMS = (
     ("metal", "metallic"),
     ("concrete", "cement"),
     ("gray", "grey"),
+    ("sleeping", "asleep"),
     ("near", "next to", "beside", "by", "close to"),
     ("below", "under", "beneath", "underneath"),
     ("above", "over"),

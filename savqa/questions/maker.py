@@ -19,7 +19,7 @@ from savqa.questions.world import World
 LONGEST = 28  # tokens
 TRIES = 6  # at one skill on one graph
 FRAMED, INDIRECT, TERSE, CONTRACTED = 0.07, 0.22, 0.07, 0.3  # shares of the questions
-NEGATING = {"not", "no", "n't", "none", "neither", "nothing", "nobody", "without"}
+NEGATING = {"not", "no", "n't", "none", "neither", "nothing", "nobody", "without", "non"}
 LOGICAL = (statements.two_exist, statements.two_negated, statements.two_conditions, statements.two_subjects)
 COMPARING = (statements.alike, statements.one_kind, statements.outnumbers, statements.compares)
 
@@ -31,15 +31,17 @@ SKILLS: Mapping[Skill, float] = {  # with their weights
     queries.where: 2,
     queries.superlative: 4,
     queries.attribute: 7,
-    queries.action: 1,
+    queries.action: 1.5,
     queries.missing: 1.5,
     queries.position: 3,
     queries.choose_relation: 3,
+    queries.choose_target: 1.5,
+    queries.choose_one: 0.7,
     queries.choose_attribute: 2,
     queries.choose_name: 2,
     queries.choose_subject: 3,
     queries.choose_commoner: 1,
-    queries.choose_setting: 0.3,
+    queries.choose_setting: 0.5,
     queries.compare_names: 0.5,
     queries.common: 1.5,
     queries.how_many: 7,
@@ -65,8 +67,8 @@ SKILLS: Mapping[Skill, float] = {  # with their weights
     statements.setting: 0.7,
 }
 # These need several things of one kind, which few graphs have.
-CROWDED = (queries.how_many, queries.choose_commoner, statements.every, statements.some, statements.numbered)
-CROWDED += (statements.outnumbers,)  # type: ignore[assignment]
+CROWDED: tuple[Skill, ...] = (queries.how_many, queries.choose_commoner, statements.outnumbers)
+CROWDED += (statements.every, statements.some, statements.numbered)
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,6 @@ def words_for(labels: Iterable[str], style: Style | None = None) -> list[str]:
     phrases = [*labels, *english.ALSO, *HYPERNYMS, "thing", "object", "item"]
     texts = [*phrases, *map(english.plural, phrases), *KINDS, *RELATIONS, *queries.ANSWERS, *english.NUMERALS]
     texts += [words for table in (SCALES, CUES, queries.COMPARED) for row in table.values() for words in row]
-    texts += ["indoors outdoors"]
+    texts += ["indoors outdoors", *KINDS["activity"]]
     fixed = fixed_words(style) if style else fixed_words() | fixed_words("unseen")
     return sorted(fixed.union(*map(english.tokens, texts)))

@@ -1,9 +1,10 @@
 """Open questions and choices."""
 
 from savqa.data import english
+from savqa.questions import taxonomy
 from savqa.questions.meanings import Meaning, Query, Sense, key, members, require
 from savqa.questions.references import Describer
-from savqa.questions.statements import count, counted, is_met, setting_of, several, there_is
+from savqa.questions.statements import claimed, count, counted, is_met, setting_of, setting_word, several, there_is
 from savqa.questions.taxonomy import CUES, VERBS
 from savqa.questions.world import SIDES
 
@@ -13,7 +14,7 @@ DEGREES = ("size", "length", "height", "width", "thickness", "depth", "weight", 
 COMPARED = {"young": ("person", "younger", "older"), "healthy": ("food", "healthier", "less healthy")}
 OPPOSED = [("in front of", "behind"), ("above", "below"), ("on", "under")]
 # The answers that can be neither a label of the graph nor a word of the question.
-ANSWERS = ["yes", "no", NOTHING, *SIDES, "color", "material", *VERBS, *map(str, range(MOST + 1))]
+ANSWERS = ["yes", "no", NOTHING, *SIDES, "color", "material", *map(str, range(MOST + 1))]
 
 
 def _named(d: Describer, meaning: Meaning, things: Sense) -> Query:
@@ -145,12 +146,15 @@ def attribute(d: Describer) -> Query:
 def action(d: Describer) -> Query:
     """What somebody does, where an edge says so and no attribute does."""
     world = d.world
-    label = d.pick([label for label in world.edges if label.split()[0] in VERBS and label != "wearing"])
-    n = d.pick(world.edges[label])[0]
-    verbs = {name.split()[0] for name, _ in world.relations(n)} & VERBS.keys() - {"wearing"}
+    n = d.pick(world.edges[d.pick([label for label in world.edges if taxonomy.action(label)])])[0]
+    verbs = {taxonomy.action(label) for label, _ in world.relations(n)} - {""}
     require(len(verbs) == 1 and not world.of_kind(n, "activity"))
-    subject = d.refer(n, 0)
-    return Query(Meaning("activity", {"subject": subject}), verbs.pop(), "query", (subject.sense,))
+    subject, verb = d.refer(n, 0), verbs.pop()
+    if d.chance(0.6):
+        return Query(Meaning("activity", {"subject": subject}), verb, "query", (subject.sense,))
+    condition = d.attribute(verb if d.chance(0.6) else d.pick(taxonomy.KINDS["activity"]))
+    claim = claimed("holds", condition.sense, is_met(subject, condition), subject=subject, condition=condition)
+    return Query(claim, "yes" if claim.truth else "no", "verify")
 
 
 def missing(d: Describer) -> Query:
@@ -208,6 +212,35 @@ def choose_relation(d: Describer) -> Query:
     return _choice("choose relation", subject, options, other=other)
 
 
+def choose_target(d: Describer) -> Query:
+    """As in "Is the mug on the desk or the shelf?"."""
+    n = d.pick(d.world.objects)
+    predicate, target = d.edge(n)
+    name, subject = d.world.names[target], d.refer(n, 0)
+    relation, other = d.predicate(predicate, subject, inverse=True), d.pick([d.decoy(name), *d.world.names])
+    options = [d.the(d.noun(word)) for word in d.shuffled(name, other)]
+    for option in options:
+        d.restrict(option.sense, relation)
+    require(sum(bool(option.certain) for option in options) == 1 and key(other) != key(name))
+    parts: dict[str, Meaning | str] = {"subject": subject, "relation": relation, "again": predicate}
+    meaning = Meaning("choose target", parts | {"first": options[0], "second": options[1]})
+    return Query(meaning, name, "choose", tuple(option.sense for option in options))
+
+
+def choose_one(d: Describer) -> Query:
+    """As in "Which chair is plastic, the black one or the blue one?"."""
+    n, things = several(d, 0)
+    m = d.pick(members(things.certain & ~(1 << n)))
+    words, condition = [d.claim(n, True), d.claim(m, True)], d.condition(n, 1)
+    d.restrict(things.sense, condition)
+    options = [Meaning("attribute", {"attribute": word}, Sense(*d.world.having(word))) for word in words]
+    require([is_met(things, option) for option in options] == [True, False] and things.objects)
+    require(words[0] not in condition.tells)
+    first, second = d.shuffled(*options)
+    meaning = Meaning("choose one", {"things": things, "condition": condition, "first": first, "second": second})
+    return Query(meaning, words[0], "choose", (things.sense,))
+
+
 def choose_attribute(d: Describer) -> Query:
     n = d.pick(d.world.described)
     options = {word: d.attribute(word, adjective=True) for word in d.shuffled(d.claim(n, True), d.claim(n, False))}
@@ -258,7 +291,7 @@ def choose_commoner(d: Describer) -> Query:
 
 
 def choose_setting(d: Describer) -> Query:
-    first, second = d.shuffled("indoors", "outdoors")
+    first, second = (setting_word(d, word) for word in d.shuffled("indoors", "outdoors"))
     return Query(Meaning("choose setting", {"first": first, "second": second}), setting_of(d), "choose")
 
 

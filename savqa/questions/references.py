@@ -33,6 +33,8 @@ COMPARATIVES = {"larger": "largest", "smaller": "smallest", "taller": "tallest",
 COMPARATIVES |= {"higher": "highest", "lower": "lowest"}
 ADJECTIVES = {"attribute", *EXTREMES}
 
+DENIALS = ("not", "non", "other than")
+
 
 class Describer:
     """Meanings about one graph, drawn at random. `depth` is how many relations a phrase may follow."""
@@ -84,12 +86,12 @@ class Describer:
 
     def narrowed(self, things: Meaning, condition: Meaning) -> Meaning:
         self.restrict(things.sense, condition)
-        if condition.form == "inverse":
-            return replace(things, form="object", parts={"things": things, **condition.parts})
-        if condition.form in ADJECTIVES:
+        if condition.form in ("object", "not object"):
+            return replace(things, form=condition.form, parts={"things": things, **condition.parts})
+        if condition.form in (*ADJECTIVES, "non"):
             form = "adjective" if condition.form != "attribute" or self.chance(0.8) else "looking"
         else:
-            form = "relative" if condition.form in ("not", "same") else "qualified"
+            form = "relative" if condition.form in ("not", "other than", "same") else "qualified"
         return replace(things, form=form, parts={"things": things, "condition": condition})
 
     def some(self, n: int, depth: int, true: bool = True, qualified: float = 0.5) -> Meaning:
@@ -154,7 +156,7 @@ class Describer:
         draw = self.rng.random()
         if draw < 0.14:
             negated = self.negation(self.condition(n, depth if self.chance(0.4) else 0, not true))
-            require(negated.form != "not" or negated.parts["condition"].form != "not")  # type: ignore[union-attr]
+            require(negated.form != "not" or negated.parts["condition"].form not in DENIALS)  # type: ignore[union-attr]
             return negated
         if draw < 0.56 and depth:
             return self.relation(n, depth, true)
@@ -186,7 +188,10 @@ class Describer:
         self.negate(condition.sense)
         if condition.form in ("with", "without"):
             return replace(condition, form="without" if condition.form == "with" else "with")
-        return replace(condition, form="not", parts={"condition": condition})
+        rarer = condition.form == "attribute" and not self.plain and self.chance(0.15)
+        return replace(
+            condition, form=self.pick(["non", "other than"]) if rarer else "not", parts={"condition": condition}
+        )
 
     def negate(self, sense: Sense) -> None:
         sense.objects = self.world.everything & ~(sense.objects or 0) & ~sense.doubtful
@@ -237,10 +242,13 @@ class Describer:
 
     def inverse(self, n: int, depth: int) -> Meaning:
         """As in "the table the cup is on"."""
-        predicate, other = self.edge(n, 1)
+        names, denied = self.world.names, self.chance(0.2)
+        predicate, other = self.edge(self.pick(members(self.world.named(names[n])[0] & ~(1 << n))) if denied else n, 1)
         subject = self.refer(other, depth - 1)
         relation = self.predicate(predicate, subject, inverse=True)
-        return Meaning("inverse", {"subject": subject, "relation": relation}, relation.sense)
+        if denied:
+            self.negate(relation.sense)
+        return Meaning("not object" if denied else "object", {"subject": subject, "relation": relation}, relation.sense)
 
     def possession(self, n: int, true: bool) -> Meaning:
         owned = self.pick(members(self.world.related("have", 1 << n, inverse=True)[0]))

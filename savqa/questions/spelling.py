@@ -28,7 +28,8 @@ class Speller:
     def __call__(self, word: str) -> str:
         if word not in self.read:
             known = word in self.labels or word in _known().words
-            self.read[word] = word if known or len(word) < 3 or not word.isalpha() else self._corrected(word)
+            plain = known or len(word) < 3 or not word.isalpha()
+            self.read[word] = "n't" if word == "nt" else word if plain else self._corrected(word)  # as in "isnt"
         return self.read[word]
 
     def _corrected(self, word: str) -> str:
@@ -36,6 +37,10 @@ class Speller:
         options = [other for words in (self.labels, known.words) for other in slips if other in words]
         if not options or not (vector := unit(text.plain_vectors([word]))[0]).any():
             return options[0] if options else word
+        # A common misspelling of a label does lie near that label. So does "trunk" near "truck", but it is short.
+        swapped, long = sorted(word) == sorted(options[0]), len(word) > 7 and word[-1] == options[0][-1]
+        if (swapped or long) and unit(text.plain_vectors(options[:1]))[0] @ vector > (0.3 if swapped else 0.6):
+            return options[0]
         likeness = known.vectors @ vector * ~np.isin(known.order, options)
         if likeness.max() > LIKE_ANY_WORD or likeness[known.is_label].max() > LIKE_A_LABEL:
             return word

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from savqa.data.english import NUMERALS
 from savqa.questions.meanings import Meaning, Sense, is_plural, key, members, require
-from savqa.questions.references import Describer
+from savqa.questions.references import DENIALS, Describer
 from savqa.questions.taxonomy import VERBS
 
 Claim = Callable[[Describer, bool], Meaning]
@@ -151,7 +151,8 @@ def two_conditions(d: Describer, true: bool) -> Meaning:
     join, denied = any if form == "either condition" else all, form == "neither condition"
     pair = [d.condition(n, int(d.chance(0.3)), aim != denied) for aim in _aims(d, join, true)]
     require(pair[0].objects != pair[1].objects or pair[0].parts != pair[1].parts)
-    require(pair[0].form != "not" and not (denied and pair[1].form == "not"))  # "not A and B" has two readings.
+    require(pair[0].form not in DENIALS)  # "Not A and B" has two readings.
+    require(not denied or pair[1].form not in DENIALS)
     subject = d.refer(n, 0, pair[0].tells + pair[1].tells)
     for condition in pair if denied else ():
         d.negate(condition.sense)
@@ -312,6 +313,13 @@ def setting_of(d: Describer) -> str:
     return d.pick(stated or ["indoors" if lean > 0 else "outdoors"])
 
 
+def setting_word(d: Describer, word: str) -> Meaning:
+    """It stands for the objects that suggest it."""
+    leaning = d.world.leaning("indoors", d.world.everything)
+    objects = sum(1 << n for n, lean in leaning.items() if (lean > 0) == (word == "indoors"))
+    return Meaning("attribute", {"attribute": word}, Sense(objects, truth=word == setting_of(d)))
+
+
 def setting(d: Describer, true: bool) -> Meaning:
     word = "indoors" if (setting_of(d) == "indoors") == true else "outdoors"
-    return Meaning("setting", {"setting": word}, truth=true)
+    return Meaning("setting", {"setting": setting_word(d, word)}, truth=true)

@@ -18,6 +18,7 @@ from savqa.scene_graphs.noise import keep, sample_world
 GRAPHS, SKILL_TRIES = 5, 4  # that one skill is tried on, and skills that are tried for one number
 FEWEST, MOST = 3, 12  # objects in a part of a graph
 UNSIDED = 0.3  # share of those parts without left and right edges, as graphs written by hand have none
+SET = 0.15  # share that is given a location. Few of GQA's graphs have one, and it must not be counted as an object.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Supply:
         if examples.config.generated:  # What a detector has missed is still there to be guessed at.
             skills = {skill: weight for skill, weight in skills.items() if skill is not queries.missing}
         self.maker = QuestionMaker(knowledge, skills=skills, style=style)
-        self.sides = examples.lexicon.rows(SIDES)
+        self.sides, self.settings = examples.lexicon.rows(SIDES), examples.lexicon.rows(["indoors", "outdoors"])
 
     def draw(self, seed: int, number: int) -> Drawn | None:
         """None where the graphs have next to nothing to ask."""
@@ -82,6 +83,8 @@ class Supply:
         if rng.random() < UNSIDED:
             edges, confidences = scene.edges[telling], scene.edge_confidences[telling]
             scene = dataclasses.replace(scene, edges=edges, edge_confidences=confidences)
+        if rng.random() < SET and self.settings.min() >= 0:
+            scene = dataclasses.replace(scene, context=rng.choice(self.settings, 1))
         return keep(scene, order.argsort()[:size])
 
 

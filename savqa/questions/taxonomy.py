@@ -23,7 +23,8 @@ HYPERNYMS = _lists(
     dog="puppy poodle",
     cat="kitten",
     cow="bull calf cattle",
-    bird="duck goose seagull pigeon eagle owl parrot swan penguin ostrich flamingo pelican crow hawk peacock rooster",
+    bird="""duck goose seagull pigeon eagle owl parrot swan penguin ostrich flamingo pelican crow hawk peacock rooster
+        hen""",
     insect="bee butterfly ant beetle bug",
     pet="+dog +cat dog cat hamster rabbit parrot",
     animal="""+pet +cow +bird +insect cow bird insect horse pony sheep lamb goat pig donkey elephant giraffe zebra bear
@@ -101,7 +102,8 @@ KINDS = _lists(  # of attributes
     company="nike adidas wilson",
     pose="standing sitting lying kneeling crouching squatting",
     activity="""+pose walking running jumping playing eating drinking sleeping resting waiting talking reading cooking
-        flying swimming surfing skiing skating skateboarding snowboarding riding driving grazing posing""",
+        flying swimming surfing skiing skating skateboarding snowboarding riding driving grazing posing holding carrying
+        watching pulling hanging looking""",
     weather="cloudy sunny clear cloudless overcast foggy rainy stormy hazy",
 )
 CUES = _lists(  # other words by which a question asks for a kind or a category
@@ -137,6 +139,8 @@ RELATIONS = {
         "above": "on_top_of / below",
         "below": "/ above on on_top_of",
         "near": "/ near",
+        "holding": "carrying /",
+        "carrying": "holding /",
         "behind": "/ in_front_of",
         "in front of": "/ behind",
         "to the left of": "/ to_the_right_of",
@@ -171,3 +175,8 @@ SCALES = {
     "healthy": ("vegetable fruit", "cake pizza"),
     "indoors": ("room kitchen floor", "sky tree street"),
 }
+
+
+def action(predicate: str) -> str:
+    """What an edge says that its subject does: whoever is sitting on something is sitting. Mostly it says nothing."""
+    return verb if (verb := predicate.partition(" ")[0]) in KINDS["activity"] else ""

@@ -9,7 +9,7 @@ from savqa.data import english
 from savqa.data.scene import SceneGraph
 from savqa.questions.knowledge import Knowledge
 from savqa.questions.meanings import key, members
-from savqa.questions.taxonomy import RELATIONS
+from savqa.questions.taxonomy import RELATIONS, action
 
 NO, DOUBTFUL, YES = range(3)
 X, Y = 0, 1
@@ -99,7 +99,8 @@ class World:
         )
 
     def having(self, attribute: str) -> Found:
-        return _found((n, fit(attribute, own)) for n in self.described for own in self.attributes[n])
+        acting = [(n, YES) for label, pairs in self.edges.items() if action(label) == attribute for n, _ in pairs]
+        return _found(acting + [(n, fit(attribute, own)) for n in self.described for own in self.attributes[n]])
 
     def related(self, predicate: str, anchors: int, inverse: bool = False, by_boxes: bool = True) -> Found:
         """The subjects of a relation to any of `anchors`, or for the `inverse` its targets."""

@@ -41,7 +41,7 @@ def describe(scores: dict[str, Any]) -> str:
     if "calibration_error" in scores:  # Predictions that are read from a file have no confidences.
         lines.append(
             f"  The most confident half of the answers gets {scores['confident_half']:.2f}. The expected calibration "
-            f"error is {scores['calibration_error']:.3f}."
+            f"error is {scores['calibration_error']:.3f}, where 0 is best and 1 is worst."
         )
     if missing := [name for name, value, _ in rows if value is None]:
         lines.append(f"  Unavailable from these files: {', '.join(missing)}.")

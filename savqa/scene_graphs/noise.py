@@ -36,6 +36,13 @@ def thin(scene: SceneGraph, share: float, rng: np.random.Generator) -> SceneGrap
     return dataclasses.replace(scene, edges=scene.edges[kept], edge_confidences=scene.edge_confidences[kept])
 
 
+def without_attribute(scene: SceneGraph, attribute: str) -> SceneGraph:
+    kept = np.array([scene.words[n] != attribute for n in scene.attributes[:, 1].tolist()], bool)
+    return dataclasses.replace(
+        scene, attributes=scene.attributes[kept], attribute_confidences=scene.attribute_confidences[kept]
+    )
+
+
 def sample_world(scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
     """One definite graph that a predicted one allows: duplicates gone, and every label drawn by its confidence."""
     order = np.argsort(-scene.confidences[:, 0], kind="stable")

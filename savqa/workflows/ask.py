@@ -22,6 +22,7 @@ from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.models.sa_vqa.selection import weigher
 from savqa.questions.spelling import Speller
+from savqa.questions.taxonomy import action
 from savqa.reports import pictures
 from savqa.reports.evaluation import Ranking, rank
 from savqa.reports.style import check_figure, save_figure
@@ -127,6 +128,8 @@ class Asker:
         words, [(tokens, heads)] = Vocabulary(), text.parse([question])
         scene = scene if "graph" in reads else SceneGraph.annotated([])
         scene, regions = scene.renumbered(words), regions.renumbered(words)
+        for verb in filter(None, [*map(action, words)]):  # An edge's verb can be the answer, so it needs a vector.
+            words[verb]
         speller = Speller([*words, *self.run.answers])
         ids = np.array([words[speller(token)] for token in tokens], np.int32)
         example = Example(question, ids, np.array(heads, np.int16), scene, regions, self._lexicon(words.words), photo)

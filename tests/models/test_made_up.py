@@ -60,6 +60,7 @@ def plain():
         ("Is the table on the cup?", "no"),
         ("Is the cup on the table?", "yes"),
         ("Is the cup blue or red?", "red"),
+        ("Is the cup on the table or the cat?", "table"),
         ("On which side is the cat?", "right"),
         ("Where is the cup?", "table"),
         ("Are there any cats?", "yes"),
@@ -135,13 +136,15 @@ def test_an_empty_graph_has_no_questions():
     [
         ("how mny dgos are ther", "how many dogs are there"),
         ("waht colr is teh tabel", "what color is the table"),
+        ("is nt the kinfe in the refridgerator", "is n't the knife in the refrigerator"),
+        ("is the trunk non - red", "is the trunk non - red"),
         ("is the ram on a cot", "is the ram on a cot"),  # Real words stay, however near a label they are.
         ("is the cable stable", "is the cable stable"),
         ("is the flange xqzzy", "is the flange xqzzy"),
     ],
 )
 def test_slips_are_mended_and_words_are_not(written, read):
-    assert " ".join(map(Speller([*WORDS, "arm"]), english.tokens(written))) == read
+    assert " ".join(map(Speller([*WORDS, "arm", "truck", "knife", "refrigerator"]), english.tokens(written))) == read
 
 
 @pytest.mark.parametrize(

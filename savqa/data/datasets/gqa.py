@@ -63,12 +63,14 @@ class GQA(Dataset):
 
 
 def read_graph(path: Path) -> SceneGraph:
-    """A file that holds one graph, bare or under its image's id."""
+    """A file that holds one graph: bare, in a list, or under its image's id."""
     found = read_json(path)
     if isinstance(found, dict) and "objects" not in found and all(isinstance(x, dict) for x in found.values()):
+        found = list(found.values())
+    if isinstance(found, list):
         if len(found) != 1:
             raise InputError(f"{path} holds {len(found):,} graphs. Give a file with one.")
-        [found] = found.values()
+        [found] = found
     return given_graph(found, str(path))
 
 

@@ -71,6 +71,8 @@ def collate(
             replace(scene, edges=scene.edges[:0], edge_confidences=scene.edge_confidences[:0]) for scene in scenes
         ]
     graph = Packed(scenes)
+    if config.taxonomy:
+        _add_actions(graph, matcher)
     n, q = graph.counts, np.array([len(e.tokens) + 1 for e in examples])
     words, real = np.concatenate([e.tokens for e in examples]), np.arange(max(q.max() - 1, 1)) < q[:, None] - 1
     padded = np.full(real.shape, -1)
@@ -112,6 +114,15 @@ def collate(
         extra=extra,
         cells=cells(graph, padded, alignment.matches, matcher) if config.grounding else None,
     )
+
+
+def _add_actions(graph: Packed, matcher: Matcher) -> None:
+    """An edge's verb describes its subject too. At half the weight, so that the model can tell it from an attribute."""
+    actions = np.stack([graph.edges[:, 0], matcher.action[graph.edges[:, 1]]], 1)
+    acting = np.flatnonzero(actions[:, 1] >= 0)
+    acting = acting[np.unique(actions[acting] @ [len(matcher.key), 1], return_index=True)[1]]
+    graph.attributes = np.concatenate([graph.attributes, actions[acting]])
+    graph.attribute_confidences = np.concatenate([graph.attribute_confidences, graph.edge_confidences[acting] / 2])
 
 
 def _pieces(graph: Packed, words: np.ndarray, tokens: np.ndarray, matcher: Matcher) -> tuple[np.ndarray, np.ndarray]:

@@ -126,6 +126,7 @@ def marks(drawn: Sequence[Drawn | None], shown: Sequence[SceneGraph], cells: Cel
             tags[n, word + 1] = sense.narrows, sense.noun, UNKNOWN if sense.truth is None else sense.truth
             if sense.objects is not None:
                 row = [UNKNOWN if sense.doubtful & bit else sense.objects & bit > 0 for bit in bits]
+                row += [UNKNOWN if label in one.example.tokens else 0 for label in scene.context]
                 objects[n, word + 1, : len(row)] = row
         for table, word, others in links:
             if places := [senses[other] + 1 for other in others if other in senses]:

@@ -22,7 +22,8 @@ from savqa.questions.knowledge import Knowledge, gather
 from savqa.questions.maker import words_for
 from savqa.questions.queries import ANSWERS, NOTHING
 from savqa.questions.supply import Supply
-from savqa.scene_graphs.noise import Corrupter, thin
+from savqa.questions.taxonomy import action
+from savqa.scene_graphs.noise import Corrupter, thin, without_attribute
 
 log = logging.getLogger(__name__)
 PROBES = 10  # If so many tries make no question, the graphs have nothing to ask.
@@ -121,8 +122,11 @@ class Mixing(Answering):
             return example
         settings, answer = self.config.made_up, example.answers[0][0]
         # A question that takes an edge for granted can be answered without it. One that checks or counts cannot.
-        if example.made_up and answer not in ANSWERS:
+        if example.made_up and answer not in ANSWERS and not action(answer):
             example = dataclasses.replace(example, scene=thin(example.scene, settings.edge_dropout, rng))
+        # Otherwise a knife without a color would be said to be "sharp".
+        if example.made_up and rng.random() < settings.guessed and answer not in (*ANSWERS, *example.words):
+            example = dataclasses.replace(example, scene=without_attribute(example.scene, answer))
         if rng.random() < settings.noise and answer != NOTHING:
             example = dataclasses.replace(example, scene=self.corrupter(example.scene, rng))
         return example

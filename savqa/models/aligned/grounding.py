@@ -32,6 +32,7 @@ class Grounded:
     objects: Tensor  # [question, word, object]: the same with all that narrows it
     focus: Tensor  # [object]: the probability that it holds the answer
     count: Tensor  # [question]: the sum of those
+    place: Tensor  # [question, 2]: how far right and how far down they lie, from -1 to 1
     claims: Tensor  # [question, 2]: whether any of the claims that [SEP] is about is true, and whether any is false
 
     def losses(self, marks: Marks) -> dict[str, Loss]:
@@ -95,7 +96,9 @@ class Grounding(nn.Module):
         roles = roles.flatten(0, 1).index_select(0, cells.object_slots)
         tags = torch.cat([tags, _padded_words(truth, cells)], 2)
         claims = (about[:, :1] @ torch.cat([tags[..., 2:], -tags[..., 2:]], 2).sigmoid())[:, 0].clamp(max=1)
-        grounded = Grounded(links, tags, verdicts, found, roles[:, 0], focus.sum((1, 2)), claims)
+        count, middles = focus.sum((1, 2)), (12 * (cells.boxes[..., :2] + cells.boxes[..., 2:] - 1)).tanh()
+        place = (focus @ middles)[:, 0] / count[:, None].clamp(min=1)
+        grounded = Grounded(links, tags, verdicts, found, roles[:, 0], count, place, claims)
         return objects + self.to_objects(roles), words, grounded
 
     def _links(self, read: Tensor, cells: Cells) -> Tensor:

@@ -5,7 +5,7 @@ import numpy as np
 from savqa.data import english
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.questions.categories import Categories, unit
-from savqa.questions.taxonomy import RELATIONS
+from savqa.questions.taxonomy import RELATIONS, action
 
 MATCHES = ("phrase", "longest phrase", "key", "member", "likeness", "same number", "cosine", "answered")
 PHRASE, LONGEST, KEY, MEMBER, LIKENESS, NUMBER, COSINE, ANSWERED = range(len(MATCHES))
@@ -38,6 +38,7 @@ class Matcher:
                 self.category[lexicon.index[cue]] = list(categories.members).index(name)
         self.number = np.array([NUMBERS.get(word, 0) for word in words], np.float32)
         self.relation, self.predicate = self._named(numbers, tuple(RELATIONS)), self._named(numbers, PREDICATES)
+        self.action = np.array([lexicon.index.get(verb, -1) if verb else -1 for verb in map(action, words)])
         # The last column, of zeros, is that of the words that name no category.
         self.answered, self.seen, self.likeness = (np.pad(x, [(0, 0), (0, 1)]) for x in categories.membership(lexicon))
         self.frequency = np.log1p([categories.frequency.get(word, 0) for word in words], dtype=np.float32)

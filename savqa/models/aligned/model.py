@@ -33,6 +33,7 @@ from savqa.task import Loss
 SIZES = ("model.width", "model.heads", "model.feed_forward", "model.aligned_blocks", "model.grounding")
 SWITCHES = ("model.alignment", "model.relations", "model.pointer", "model.taxonomy")
 READER_BLOCKS = 2
+POLES = (("yes", "no"), ("yes", "no"), ("right", "left"), ("bottom", "top"))  # of `Grounded.claims` and `place`
 BLUR = 0.3  # noise on word vectors in training, so that a word stands in for its neighbours
 
 
@@ -87,21 +88,22 @@ class Reader(nn.Module):
 
 
 class Tallying(nn.Module):
-    """Moves yes and no by what grounding found of the claims, and raises the numbers that are near its count."""
+    """Raises the answers that agree with what grounding found: yes or no, a number, or a side."""
 
     def __init__(self, width: int, answers: Sequence[str]) -> None:
         super().__init__()
         numbers = [int(answer) if answer in ANSWERS and answer.isdecimal() else -1 for answer in answers]
-        polarity = [{"yes": 1.0, "no": -1.0}.get(answer, 0.0) for answer in answers]
-        self.numbers, self.polarity = (nn.Buffer(torch.tensor(x), persistent=False) for x in (numbers, polarity))
-        self.trust = nn.Linear(width, 4)
+        poles = [[(answer == high) - (answer == low) for answer in answers] for high, low in POLES]
+        self.numbers = nn.Buffer(torch.tensor(numbers), persistent=False)
+        self.poles = nn.Buffer(torch.tensor(poles, dtype=torch.float32), persistent=False)
+        self.trust = nn.Linear(width, 2 + len(POLES))
 
     def forward(self, pooled: Tensor, grounded: Grounded) -> Tensor:
         """What to add to the list's logits."""
-        lift, slope, claims = self.trust(pooled).float().split([1, 1, 2], 1)
+        lift, slope, trust = self.trust(pooled).float().split([1, 1, len(POLES)], 1)
         nearness = 3 * lift - 2 * F.softplus(slope) * (self.numbers - grounded.count[:, None]).abs()
-        lean = (claims * (2 * grounded.claims - 1)).sum(1, keepdim=True)
-        return torch.where(self.numbers >= 0, nearness, 2 * lean * self.polarity)
+        leans = trust * torch.cat([2 * grounded.claims - 1, grounded.place], 1)
+        return torch.where(self.numbers >= 0, nearness, 2 * leans @ self.poles)
 
 
 class Pointer(nn.Module):
@@ -245,7 +247,8 @@ class AlignedVQA(Model):
         keys += ["model.regions"] if config.generated else ["made_up.noise", "generator.candidates"]
         if config.made_up.per_epoch:
             keys += ["made_up.questions", "made_up.pretraining"]
-            keys += ["made_up.predicted"] if config.generated else ["made_up.edge_dropout", "made_up.varied"]
+            on_true_graphs = ["made_up.varied", "made_up.edge_dropout", "made_up.guessed"]
+            keys += ["made_up.predicted"] if config.generated else on_true_graphs
         return keys
 
     @classmethod

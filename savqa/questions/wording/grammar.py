@@ -83,11 +83,12 @@ def _trees() -> dict[str, list[int]]:
     return read_json(TREES)
 
 
-def fixed_words(style: Style = "varied") -> set[str]:
+@cache
+def fixed_words(style: Style = "varied") -> frozenset[str]:
     """The words that wordings are made of."""
     items = (item for group in _wordings(style).values() for wording in group for item in wording.items)
     words = {item.text for item in items if not item.slot} | {"a", "an", "n't"}
-    return words.union(*AGREEING.values(), *VERBS.values())
+    return frozenset(words).union(*AGREEING.values(), *VERBS.values())
 
 
 @dataclass

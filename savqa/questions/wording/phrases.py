@@ -37,6 +37,7 @@ THINGS = {
     "relative": "{things:=} that {be} {condition} | {things:=} which {be} {condition}",
     "looking": """{things:=} that {be} {condition} | {things:=} that looks {condition}
         {things:=} which {be} {condition} | !{things:=} that seems {condition}""",
+    "not object": "{things:=} that {subject} {be} not {relation} | {things:=} {subject} {be} not {relation}",
     "object": "{things:=} {subject} {be} {relation} | {things:=} that {subject} {be} {relation}",
 }
 REFERENCES = {
@@ -49,6 +50,7 @@ REFERENCES = {
 PREDICATES = {"predicate": "*{predicate:=}"}
 ADJECTIVES = {
     "attribute": "*{attribute}",
+    "non": "non - {condition}",
     "largest": "*largest | *biggest | *larger | *bigger",
     "smallest": "*smallest | *smaller | *tiniest | !*littlest",
     "tallest": "*tallest | *taller",
@@ -64,6 +66,7 @@ CONDITIONS = {
     "made of": "made of *{attribute} | made of *{attribute} | made out of *{attribute} | made from *{attribute}",
     "named": "{things:many}",
     "not": "not {condition}",
+    "other than": "anything but {condition} | other than {condition} | anything other than {condition}",
     "that are": "that are {condition} | that are {condition} | that is {condition} | which are {condition}",
     "related": "{relation} {other}",
     "with": "*with {other}",
@@ -74,9 +77,10 @@ CONDITIONS = {
         on the *right side of the {picture} | in the *right part of the {picture} | to the *right | in the *right half
         !towards the *right""",
     "top": """in the *top of the {picture} | in the *top part | at the *top | in the *top | at the *top of the {picture}
-        in the *upper part of the {picture} | !in the *upper half""",
+        in the *upper part of the {picture} | in the *top half | near the *top | !in the *upper half""",
     "bottom": """in the *bottom of the {picture} | in the *bottom part | at the *bottom | in the *bottom
-        at the *bottom of the {picture} | in the *lower part of the {picture} | !in the *lower half""",
+        at the *bottom of the {picture} | in the *lower part of the {picture} | in the *bottom half
+        near the *bottom | !in the *lower half""",
     "middle": "in the *middle | in the *middle of the {picture} | in the *center of the {picture} | in the *center",
     "same": "the same *{kind} as {other} | of the same *{kind} as {other}",
     "same material": "made of the same *{kind} as {other}",

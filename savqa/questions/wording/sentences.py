@@ -11,7 +11,9 @@ STATEMENTS = {
         this ^is {things:a} | this ^is a {picture} of {things:a} | ?any {things:many} {here?} | ?{things:a} {seen}
         ?{do} {things:a} exist {here?} | .{things:a} exists {here} | ?does there appear to be {things:a} {here?}
         .there seems to be {things:a} | it ^is {things:a} | the {things} ^{be} {seen} {here?}
-        there ^{be} any sign of {things:a} | .i {see} {things:a} | !{things:a} ^{be} part of the {picture}
+        there ^{be} any sign of {things:a} | .i {see} {things:a}
+        the {things} ^{be} not absent {here?} | the {things} ^{be} not missing {here?}
+        !{things:a} ^{be} part of the {picture}
         !?have we got {things:a} {here?} | !one ^can {see} {things:a}""",
     "absent": """there ^{be} no {things} {here?} | there ^{be} no {things:many} {here?} | there ^{be} no {things} {here}
         there ^{be} not {things:a} {here?} | there ^{be} not any {things:many} {here?} | {things:a} ^{be} absent {here?}
@@ -24,6 +26,9 @@ STATEMENTS = {
         the {things} ^{be} not {here} | {things:many} ^{be} absent from the {picture}
         there ^{be} no {things} {seen} {here?} | {things:a} ^{do} not appear {here} | {things:a} ^{do} not exist {here?}
         the {picture} ^is missing {things:a} | there ^{be} zero {things:many} | ?do you see no {things:many}
+        {things:a} ^{be} nowhere {here} | there ^is an absence of {things:many}
+        the {picture} ^is empty of {things:many} | the {things} ^{be} missing | the {things} ^{be} absent
+        ?does the {picture} exclude {things:many} | {things:many} ^{be} lacking {here?}
         !the {picture} ^is devoid of {things:many} | !{things:a} ^{be} nowhere to be seen
         !not a single {things} ^{be} {seen}""",
     "both exist": """there ^are both {first:many} and {second:many} {rest?}
@@ -107,9 +112,10 @@ STATEMENTS = {
         there ^is not *anything {condition}""",
     "someone": """*anyone ^is {condition} | there ^is *someone {condition} | *somebody ^is {condition}
         there ^is *anybody {condition}""",
-    "nobody": "*nobody ^is {condition} | there ^is *nobody {condition}",
+    "nobody": """*nobody ^is {condition} | there ^is *nobody {condition} | no *one ^is {condition}
+        there ^is no *one {condition}""",
     "only one": """{subject} ^{be} the only {things} {here?} | {subject} ^{be} the only {things}
-        the only {things} ^is {subject} | !{subject} ^{be} the sole {things}""",
+        {subject} ^{be} the lone {things} | the only {things} ^is {subject} | !{subject} ^{be} the sole {things}""",
     "only": """only {things:many} ^are {condition} | only the {things} ^{be} {condition}
         just the {things} ^{be} {condition} | nothing but {things:many} ^is {condition}
         !the {things} alone ^{be} {condition}""",
@@ -154,6 +160,7 @@ STATEMENTS = {
         ?do {subject} and {other} have the same *{kind} | {subject} ^{be} the same *{kind} as {other}
         the *{kind} of {subject} ^is the same as {other} | both {subject} and {other} ^are of the same *{kind}
         .{subject} and {other} have the same *{kind}
+        {subject} ^{be} identical in *{kind} to {other} | ?{do} {subject} match {other} in *{kind}
         ?do {subject} and {other} share a *{kind} | !?does the *{kind} of {subject} match that of {other}""",
     "alike material": """{subject} and {other} ^are made of the same *{kind}
         {subject} ^{be} made of the same *{kind} as {other}
@@ -161,6 +168,7 @@ STATEMENTS = {
     "unlike": """?{do} {subject} have a different *{kind} than {other}
         the *{kind} of {subject} ^is different than {other} | {subject} ^{be} different in *{kind} than {other}
         ?do {subject} and {other} have different *{kind} | {subject} ^{be} not the same *{kind} as {other}
+        ?{do} {subject} differ from {other} in *{kind}
         {subject} ^{be} a different *{kind} from {other} | !?do {subject} and {other} differ in *{kind}""",
     "one type": """all the {things:many} ^are of the same type | these {things:many} ^are of the same species
         the {things:many} ^are the same type | these {things:many} ^are all the same species
@@ -208,6 +216,11 @@ CHOICES = {
         {subject} ^{be} {placed} {first} or {second} {other}
         ?where {be} {subject} relative to {other} , {first} or {second}
         ?what is the relation between {subject} and {other} : {first} or {second}""",
+    "choose target": """{subject} ^{be} {relation} {first} or {second}
+        {subject} ^{be} {relation} {first} or {again} {second}
+        ?what {be} {subject} {relation} , {first} or {second}""",
+    "choose one": """?which {things} {be} {condition} , the {first} one or the {second} one
+        ?is the {first} or the {second} {things} {condition}""",
     "choose part": """?in which part of the {picture} {be} {subject} , the {first} or the {second}
         ?where in the {picture} {be} {subject} , in the {first} or in the {second}
         ?on which side {be} {subject} , the {first} or the {second} | {subject} ^{be} on the {first} or on the {second}
@@ -217,6 +230,7 @@ CHOICES = {
     "choose subject": """?which is {condition} , {first} or {second} | ?which one is {condition} , {first} or {second}
         ?what is {condition} , {first} or {second} | ?who is {condition} , {first} or {second}
         ?between {first} and {second} , which is {condition} | ?is it {first} or {second} that is {condition}
+        ?out of {first} and {second} , which is {condition} | ?comparing {first} and {second} , what is {condition}
         ?is {first} or {second} {condition} | !?of {first} and {second} , which one is {condition}""",
     "choose member": """?which {sort} {category} is {condition} , {first} or {second}
         ?what {sort?} {category} is {condition} , {first} or {second}""",
@@ -242,6 +256,8 @@ QUESTIONS = {
         which of the {things:many} is {condition} | what {things:many} are {condition}
         ?name the {things} that {be} {condition} | which {things} {here} {be} {condition} | ?{things} {condition}
         what {things} item is {condition} | !?of all the {things:many} , which one is {condition}
+        ?find the {things} {condition} | ?point out the {things} that {be} {condition} | ?give the {things} {condition}
+        ?specify the {things} {condition} | ?among the {things:many} , which is {condition}
         !?identify the {things} {condition}""",
     "name": """what {things} ~ it ^is | what {sort} {things} ~ this ^is | which {sort?} {things} ~ it ^is
         what {things} {be} {seen} {here?} | ?what {be} the {things} {here?} called | what ~ the {things} ^{be}
@@ -275,7 +291,7 @@ QUESTIONS = {
         what ~ {subject} ^{be} made from | what material was used to make {subject} | which material makes up {subject}
         !what ~ {subject} ^{be} made out of""",
     "activity": """what ~ {subject} ^{be} doing | what ~ {subject} ^{be} doing {here?} | ?what 's {subject} doing
-        what action ~ {subject} ^{be} performing | ?{subject} {be} doing what
+        what action ~ {subject} ^{be} performing | ?{subject} {be} doing what | what ~ {subject} ^{be} up to
         !what activity ~ {subject} ^{be} engaged in""",
     "the weather": """how ~ the weather ^is | ?how 's the weather {here?} | what ~ the weather ^is like
         how ~ the weather ^is today""",
