@@ -60,8 +60,9 @@ class Supply:
                 tokens, heads = lexicon.rows(question.sentence.tokens), np.array(question.sentence.heads, np.int16)
                 if tokens.min() >= 0:  # The store may have no vector for another run's category.
                     example = self.examples.about(image, question.text, tokens.astype(np.int32), heads)
-                    changes = {"scene": scene if shown else example.scene, "answers": [(question.answer, 1.0)]}
-                    return Drawn(image, dataclasses.replace(example, made_up=True, **changes), question, scene)
+                    seen, answers = scene if shown else example.scene, [(question.answer, 1.0)]
+                    example = dataclasses.replace(example, scene=seen, answers=answers, made_up=True)
+                    return Drawn(image, example, question, scene)
         return None
 
     def _scene(self, image: str, crowded: bool, rng: np.random.Generator) -> tuple[SceneGraph, bool]:

@@ -99,12 +99,12 @@ def _ties(graph: Packed, words: np.ndarray, matches: Matches, matcher: Matcher) 
     owner, sure = graph.attributes[:, 0], graph.attribute_confidences
     pair, kind_word = np.nonzero((matches.found[matches.attributes, :, MEMBER] > 0)[first] & (first != second)[:, None])
     first, second = first[pair], second[pair]
-    rows = [
+    ties = [
         (a, word, b, way, strength),
         (b, word, a, way + len(WAYS), strength),
         (owner[first], kind_word, owner[second], np.full(len(pair), TIES - 1), sure[first] * sure[second]),
     ]
-    return [np.concatenate(column) for column in zip(*rows, strict=True)]
+    return [np.concatenate(column) for column in zip(*ties, strict=True)]
 
 
 def marks(drawn: Sequence[Drawn | None], shown: Sequence[SceneGraph], cells: Cells) -> Marks:

@@ -79,7 +79,7 @@ class Mixing(Answering):
         tokens = np.flatnonzero(np.bincount(split.tokens.values[trained.repeat(np.diff(split.tokens.offsets))]))
         labels = [*knowledge.categories, *knowledge.kinds, *knowledge.near_predicates]
         inherited = read_json(self.parent / VOCABULARY) if self.parent else []
-        return {*(split.words[token] for token in tokens), *words_for(labels, "varied"), *inherited}
+        return {*(split.words[token] for token in tokens.tolist()), *words_for(labels, "varied"), *inherited}
 
     @property
     def epoch_size(self) -> int:
