@@ -46,6 +46,8 @@ def name_by_category(d: Describer) -> Query:
     if alone and d.chance(0.3):
         return _named(d, Meaning("name", {"things": things}), things.sense)
     d.by_boxes = d.chance(0.3)
+    if not alone and d.chance(0.3):
+        return _not_of_its_kind(d, n, things)
     condition = d.condition(n, d.depth)
     d.restrict(things.sense, condition)
     if category == "person" and not d.plain:
@@ -57,6 +59,18 @@ def name_by_category(d: Describer) -> Query:
         described = Meaning("adjective", {"things": things, "condition": condition})
         return _named(d, Meaning("name", {"things": described}), things.sense)
     return _named(d, Meaning("which", {"things": things, "condition": condition}), things.sense)
+
+
+def _not_of_its_kind(d: Describer, n: int, things: Meaning) -> Query:
+    """The animal that is not black is the brown one, and not one whose color is unknown."""
+    world = d.world
+    kind = d.pick([kind for own in world.attributes[n] for kind in world.kinds(own)])
+    others = [*taxonomy.KINDS[kind][:8], *(own for m in members(things.objects) for own in world.of_kind(m, kind))]
+    condition = d.negation(d.attribute(d.pick([other for other in others if other not in world.attributes[n]])))
+    d.restrict(things.sense, condition)
+    known = Sense(sum(1 << m for m in members(things.objects) if world.of_kind(m, kind)))
+    meaning = Meaning("which", {"things": things, "condition": condition})
+    return Query(meaning, _named(d, meaning, known).answer, "query", (things.sense,))
 
 
 def _is_verb(relation: Meaning | str | None) -> bool:
