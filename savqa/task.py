@@ -62,6 +62,7 @@ class Task(ABC):
     chooses: bool  # whether enough is held out to choose a checkpoint; if not, the last is kept
     headline = "accuracy"  # the held-out score that progress lines show
     starts_trained = False  # Such a network may be best as it starts, so it is scored before its first step.
+    unripe = 0  # first epochs, whose checkpoints give way to any later one
     until: int | None = None  # the epoch after which to pause; a search goes on from there or not
 
     @abstractmethod

@@ -54,8 +54,9 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
             scores = measure(task, model, task.held_out, device, team)
             row |= {f"held_out/{name}": value for name, value in scores.items()}
             progress.epochs = progress.step // steps_per_epoch
-            if not task.chooses or progress.best is None or task.merit(scores) >= progress.best:
-                progress.best, progress.best_step = task.merit(scores), progress.step
+            merit = 0 if 0 < progress.epochs <= task.unripe else task.merit(scores)
+            if not task.chooses or progress.best is None or merit >= progress.best:
+                progress.best, progress.best_step = merit, progress.step
         progress.seconds = time.monotonic() - began
         if team.rank == 0:
             clock = {"step": progress.step, "epoch": progress.step / steps_per_epoch, "seconds": progress.seconds}

@@ -15,6 +15,7 @@ from savqa.data.store import is_held_out
 from savqa.files import read_json
 from savqa.models.attention import guided_attention
 from savqa.reports.evaluation import Answerer
+from savqa.training.checkpoint import read_progress
 from savqa.training.loop import measure
 
 
@@ -45,6 +46,13 @@ def test_it_counts_though_no_real_question_does(parent):
     scene = graph(("red", "circle"), ("blue", "circle"), ("red", "square"))
     counts = [savqa.ask(parent, scene, f"How many {name}s are there?")[0][0] for name in ("circle", "square", "star")]
     assert counts == ["2", "1", "0"]
+
+
+def test_a_verb_on_an_edge_can_be_the_answer(parent):
+    scene = graph(("red", "man"), ("blue", "bench"))
+    answers = [answer for answer, _ in savqa.ask(parent, scene, "What is the man doing?", top=999)]
+    scene["objects"]["0"]["relations"] = [{"name": "sitting on", "object": "1"}]
+    assert "sitting" not in answers and "sitting" in dict(savqa.ask(parent, scene, "What is the man doing?", top=999))
 
 
 def test_ask_says_what_the_graph_lacks_and_what_it_does_not_know(parent, tmp_path):
@@ -103,6 +111,14 @@ def test_savqa_takes_made_up_questions_without_a_parser(store, tmp_path, monkeyp
     flat = [dataclasses.replace(example, heads=0 * example.heads) for example in examples]
     ours, without = (model.logits(model.batch(x))["semantic"] for x in (examples, flat))
     assert ours.isfinite().all() and not torch.allclose(ours, without)
+
+
+def test_an_early_checkpoint_is_not_kept_by_luck(store, tmp_path, monkeypatch):
+    falling = iter([90, 80, 70, 60])
+    monkeypatch.setattr("savqa.training.loop.measure", lambda *_: {"accuracy": next(falling), "examples": 1})
+    run = train(store, tmp_path / "run", graphs="true", epochs=4, set=ALIGNED)
+    progress = read_progress(run.path)
+    assert (progress.best, progress.best_step) == (70, progress.step * 3 // 4)
 
 
 def test_it_resumes_to_the_same_weights(store, tmp_path):

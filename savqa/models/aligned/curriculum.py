@@ -68,6 +68,8 @@ class Mixing(Answering):
         self.supply = Supply(examples, self.images, knowledge, config.made_up.varied)
         if self.per_epoch and not any(self.supply.draw(config.seed, n) for n in range(PROBES)):
             self.per_epoch = 0
+        # Logic and counting are learned late, and the held-out questions may have none to show it.
+        self.unripe = self.schedule.epochs // 2 if self.per_epoch and not course.parent else 0
         if self.per_epoch and examples.lexicon.rows(words_for([])).min() < 0:
             log.warning("%s is too old to have all the words of made-up questions. Prepare it anew.", store.path)
         if config.model.grounding and not (setup.folder / VOCABULARY).exists():
