@@ -20,7 +20,7 @@ CAUTION = 2  # nats for a temperature of e, so that a few lucky questions cannot
 def calibrate(task: Answering, folder: Path, device: torch.device) -> None:
     """Fits the weights in `folder`. With too few held-out questions, the temperature stays 1."""
     rows = np.random.default_rng(0).permutation(task.held_out)[: MOST if task.chooses else 0]
-    model, size = task.model().trained(folder, device), SCORED_AT_ONCE[device.type]
+    model, size = task.kind.build(task.setup).trained(folder, device), SCORED_AT_ONCE[device.type]
     losses = CAUTION * TEMPERATURES.log() ** 2
     for start in range(0, len(rows), size):
         batch, credit = task.show(model, rows[start : start + size])

@@ -167,6 +167,6 @@ def words_for(labels: Iterable[str], style: Style | None = None) -> list[str]:
     phrases = [*labels, *english.ALSO, *HYPERNYMS, "thing", "object", "item"]
     texts = [*phrases, *map(english.plural, phrases), *KINDS, *RELATIONS, *queries.ANSWERS, *english.NUMERALS]
     texts += [words for table in (SCALES, CUES, queries.COMPARED) for row in table.values() for words in row]
-    texts += ["indoors outdoors", *KINDS["activity"]]
+    texts += ["indoors outdoors", *(member for members in KINDS.values() for member in members)]
     fixed = fixed_words(style) if style else fixed_words() | fixed_words("unseen")
     return sorted(fixed.union(*map(english.tokens, texts)))

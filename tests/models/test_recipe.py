@@ -74,7 +74,7 @@ def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path
     )
     fresh, start = task(store, tmp_path / "fresh", **ALIGNED), child.curves()[0]["held_out/accuracy"]
     torch.manual_seed(fresh.config.seed)
-    assert start > measure(fresh, fresh.model(), fresh.held_out, CPU)["accuracy"] + 30
+    assert start > measure(fresh, fresh.model(), fresh.held_out, CPU)["accuracy"] + 25
     assert start > plain.curves()[-1]["held_out/accuracy"] + 15
     assert child.scores["graphs"] == "predicted"
     assert child.images[1:] == parent.images

@@ -259,13 +259,13 @@ def test_fine_tuning_on_a_store_that_lacks_the_parents_words(files, tmp_path):
     def prepared(name, word):
         with editing(files / "train_balanced_questions.json") as questions:
             for q in questions.values():
-                q["question"] = q["question"].replace("object", word).replace("appliance", word)
+                q["question"] = q["question"].replace("object", word).replace("ornament", word)
         return savqa.prepare("gqa", files, tmp_path / name, splits=["train"], detector="none")
 
     options = {"set": ALIGNED, "epochs": 1}
-    parent, small = train(prepared("a", "appliance"), tmp_path / "parent", **options), prepared("b", "thing")
-    assert "appliance" in read_json(parent.path / "categories" / "categories.json")["members"]
-    assert "appliance" not in small.lexicon.index
+    parent, small = train(prepared("a", "ornament"), tmp_path / "parent", **options), prepared("b", "thing")
+    assert "ornament" in read_json(parent.path / "categories" / "categories.json")["members"]
+    assert "ornament" not in small.lexicon.index
     assert train(small, tmp_path / "child", init=parent, **options).finished
 
 
