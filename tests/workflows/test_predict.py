@@ -99,10 +99,8 @@ def test_an_attention_map_holds_the_last_blocks_weights(run, store, stream):
     attend = last.attend
     last.attend = lambda *arguments: calls.append(arguments) or attend(*arguments)
     found = answerer.explain(7, stream=stream)[0]
-    q, k, _, graph = calls[-1]
-    weights = (
-        (q.float() @ k.float().mT / q.shape[-1] ** 0.5).masked_fill(~graph[:, None], -torch.inf).softmax(-1)[0].mean(0)
-    )
+    q, k, _, graph = calls[0]  # A later call ranks the answers, perhaps in bfloat16.
+    weights = (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(~graph[:, None], -torch.inf).softmax(-1)[0].mean(0)
     assert found.weights.shape == (len(store.regions["val1"].boxes), len(found.example.words))
     np.testing.assert_allclose(found.weights.T, weights[-len(found.example.words) :, : len(found.boxes)], atol=1e-6)
 
