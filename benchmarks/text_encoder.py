@@ -7,6 +7,7 @@ Both take the steps of the `quick` preset. They are scored on held-out training 
 
 import argparse
 import dataclasses
+import functools
 
 import skills
 import torch
@@ -19,7 +20,12 @@ from savqa.models.aligned.model import AlignedVQA
 from savqa.reports.evaluation import Answerer
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
-tokenizer, encoder = AutoTokenizer.from_pretrained(NAME), AutoModel.from_pretrained(NAME).eval()
+
+
+@functools.cache
+def pretrained():
+    """Not a global: a tokenizer changes with use, and a part's hash covers the globals that it reads."""
+    return AutoTokenizer.from_pretrained(NAME), AutoModel.from_pretrained(NAME).eval()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +35,7 @@ class ReadBatch(AlignedBatch):
 
 @torch.no_grad()
 def read(questions: list[list[str]]) -> torch.Tensor:
-    states = {}
+    (tokenizer, encoder), states = pretrained(), {}
     order = sorted(range(len(questions)), key=lambda n: len(questions[n]))
     for group in (order[start : start + 16] for start in range(0, len(order), 16)):  # of like length, to pad little
         pieces = tokenizer([questions[n] for n in group], is_split_into_words=True, padding=True, return_tensors="pt")
