@@ -121,6 +121,11 @@ def test_an_early_checkpoint_is_not_kept_by_luck(store, tmp_path, monkeypatch):
     assert (progress.best, progress.best_step) == (70, progress.step * 3 // 4)
 
 
+def test_without_the_pointer_an_answer_off_the_list_costs_nothing(store, tmp_path):
+    run = train(store, tmp_path / "run", graphs="true", set=ALIGNED | {"model.pointer": False, "answers": 3})
+    assert run.curves()[-1]["loss/aligned"] < 5
+
+
 def test_it_resumes_to_the_same_weights(store, tmp_path):
     changes = ALIGNED | {"train.decay": False, "graphs": "true"}
     train(store, tmp_path / "resumed", epochs=2, set=changes)

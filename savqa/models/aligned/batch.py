@@ -111,7 +111,7 @@ def collate(
         separators=tensor(len(graph) + np.flatnonzero(place == 0)),
         halves=tensor(halves),
         candidates=Candidates(*map(tensor, (question, slot, token, role, word, features, columns))),
-        extra=extra,
+        extra=extra if config.pointer else [],  # A loss on answers that it cannot give would only do harm.
         cells=cells(graph, padded, alignment.matches, matcher) if config.grounding else None,
     )
 

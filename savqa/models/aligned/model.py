@@ -195,12 +195,12 @@ class AlignedVQA(Model):
         for block, *graphs in zip(self.blocks, *biases, strict=True):
             x = block(x, dataclasses.replace(layout, graphs=graphs))
         x = self.norm(x)
-        pooled, extra = x.index_select(0, batch.separators), len(batch.extra)
+        pooled = x.index_select(0, batch.separators)
         listed = self.heads["aligned"](pooled).float()
         listed = listed + self.tallying(pooled, grounded) if grounded else listed
         if self.config.pointer:
-            return self.pointer(listed, pooled, x, words, candidates, extra), grounded
-        return F.pad(listed, (0, extra), value=NEVER), grounded
+            return self.pointer(listed, pooled, x, words, candidates, len(batch.extra)), grounded
+        return listed, grounded
 
     def _tokens(self, batch: AlignedBatch, words: Tensor) -> Tensor:
         token, role, word = batch.pieces.T
