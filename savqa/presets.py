@@ -65,7 +65,9 @@ _toy_stage = {"width": 64, "dropout": 0.1, "train": {"epochs": 3, "batch": 16, "
 PRESETS = {
     "default": _default,
     "quick": _default.set({"train": {"epochs": 3, "learning_rate": 5e-3, "warmup": 50}, "made_up.per_epoch": 24_000}),
-    "finetune": _default.set({"train": {"epochs": 3, "learning_rate": 2e-3}, "made_up.pretraining": 0}),
+    "finetune": _default.set(
+        {"train": {"epochs": 3, "batch": 32, "learning_rate": 2e-3}, "made_up": {"pretraining": 0, "predicted": 0.02}}
+    ),
     "full": _default.set(  # for all of GQA on one GPU
         {
             "held_out": 0.02,

@@ -19,7 +19,8 @@ ROUNDS = 3  # Each follows one more link: "the largest dog", "on the table", "le
 LINK, LOOKS = 32, 12  # widths of a link's key, and of what a verdict sees of an object's own token
 PLACE, RELATIVE, EXTREMES, TALLIES = 6, 10, 10, 37  # how many such features there are
 REACH = 12  # Links longer than this share one bias.
-WEIGHT = 0.3  # of these losses, beside the answer's
+# The weight of these losses beside the answer's. A predicted graph leaves them high, and they would drown it.
+ON_TRUE_GRAPHS, ON_PREDICTED = 0.3, 0.02
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,14 @@ class Grounded:
     place: Tensor  # [question, 2]: how far right and how far down they lie, from -1 to 1
     claims: Tensor  # [question, 2]: whether any of the claims that [SEP] is about is true, and whether any is false
 
-    def losses(self, marks: Marks) -> dict[str, Loss]:
+    def losses(self, marks: Marks, predicted: bool) -> dict[str, Loss]:
         links = -(self.links[0] * marks.about).sum() - (self.links[1] * marks.anchor).sum()
         known = marks.tags != UNKNOWN
         tags = F.binary_cross_entropy_with_logits(self.tags[known], marks.tags[known].float(), reduction="sum")
         inside, outside = self.objects[marks.objects == 1], self.objects[marks.objects == 0]
         objects = -inside.sum() - torch.log(1e-6 - outside.expm1()).sum()
-        return {"links": Loss(WEIGHT * (links + tags), marks.count), "objects": Loss(WEIGHT * objects, marks.count)}
+        weight = ON_PREDICTED if predicted else ON_TRUE_GRAPHS
+        return {"links": Loss(weight * (links + tags), marks.count), "objects": Loss(weight * objects, marks.count)}
 
 
 class Grounding(nn.Module):

@@ -175,7 +175,9 @@ class AlignedVQA(Model):
     def losses(self, batch: AlignedBatch, credit: Tensor) -> dict[str, Loss]:
         logits, grounded = self._answer(batch)
         losses = self.losses_of(batch, {"aligned": logits}, credit)
-        return losses | grounded.losses(batch.marks) if grounded and batch.marks else losses
+        if grounded and batch.marks:
+            losses |= grounded.losses(batch.marks, self.setup.config.generated)
+        return losses
 
     def _answer(self, batch: AlignedBatch) -> tuple[Tensor, Grounded | None]:
         vectors = standard(batch.words)
