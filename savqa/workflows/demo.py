@@ -59,6 +59,6 @@ def toy_run(out: PathLike, device: str) -> Run:
     if not store.exists():
         prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
     config = load_config("demo").set(
-        RECIPE | {"train.epochs": 4, "made_up.per_epoch": 1000, "generator.train.epochs": 20}
+        RECIPE | {"train": {"epochs": 6, "batch": 16}, "made_up.per_epoch": 300, "generator.train.epochs": 20}
     )
     return train(store, Path(out) / "runs" / "toy-on-photos", config=config, device=device)
