@@ -159,8 +159,13 @@ def test_a_question_gets_the_same_answer_in_any_batch(store, tmp_path, changes):
         assert_close(answers(batch), torch.cat([answers([one]) for one in batch]), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("changes", [{}, ALIGNED, SIAMESE], ids=["savqa", "recipe", "gat"])
-def test_one_large_graph_costs_its_batch_no_more_than_it_costs_alone(store, tmp_path, changes):
+@pytest.mark.parametrize(
+    ("changes", "most"),
+    [({}, 1.2), (ALIGNED | {"model.grounding": False}, 1.2), (ALIGNED, 1.6), (SIAMESE, 1.2)],
+    ids=["savqa", "ungrounded", "recipe", "gat"],
+)
+def test_one_large_graph_costs_its_batch_little_more_than_it_costs_alone(store, tmp_path, changes, most):
+    """Grounding pads its table of words by objects to the largest graph. Nothing pads pairs of objects."""
     work, rng, words = task(store, tmp_path / "run", graphs="true", **changes), Random(0), Vocabulary()
     for word in store.lexicon.words:
         words[word]
@@ -179,7 +184,7 @@ def test_one_large_graph_costs_its_batch_no_more_than_it_costs_alone(store, tmp_
             model(model.batch(examples))
         return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
 
-    assert allocated([one, *others]) < 1.2 * (allocated([one]) + allocated(others))
+    assert allocated([one, *others]) < most * (allocated([one]) + allocated(others))
 
 
 @seeded
