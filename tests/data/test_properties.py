@@ -145,6 +145,7 @@ def test_several_processes_parse_as_one_does(monkeypatch):
 
 @pytest.mark.parametrize("changes", [{}, ALIGNED, SIAMESE], ids=["savqa", "recipe", "gat"])
 def test_a_question_gets_the_same_answer_in_any_batch(store, tmp_path, changes):
+    torch.manual_seed(2)  # With these weights, a box that is compared with itself shows any rounding.
     work, rng, words = task(store, tmp_path / "run", graphs="true", **changes), Random(0), Vocabulary()
     for word in store.lexicon.words:
         words[word]

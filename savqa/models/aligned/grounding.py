@@ -18,6 +18,7 @@ from savqa.task import Loss
 ROUNDS = 3  # Each follows one more link: "the largest dog", "on the table", "left of the cup on the table".
 LINK, LOOKS = 32, 12  # widths of a link's key, and of what a verdict sees of an object's own token
 PLACE, RELATIVE, EXTREMES, TALLIES = 6, 10, 10, 37  # how many such features there are
+TIE = 1e-5  # Places this near are equal. Rounding differs from batch to batch, and must not decide.
 REACH = 12  # Links longer than this share one bias.
 # The weight of these losses beside the answer's. A predicted graph leaves them high, and they would drown it.
 ON_TRUE_GRAPHS, ON_PREDICTED = 0.3, 0.02
@@ -165,11 +166,11 @@ def _context(shapes: Tensor, anchors: Tensor, rivals: Tensor, cells: Cells) -> T
     distance, overlap, itself = x.hypot(y), shared[0] * shared[1], anchors.take(cells.slots)
     relative = [(25 * x).tanh(), (25 * y).tanh(), (6 * area).tanh(), (6 * height).tanh(), (-5 * distance).exp()]
     relative += [
-        y.sign() * (shared[0] > 0),
+        y.sign() * (y.abs() > TIE) * (shared[0] > TIE),
         overlap / shapes[6].exp(),
         overlap / theirs[6].exp(),
         itself,
-        overlap.sign(),
+        (shared > TIE).all(0),
     ]
 
     rival = rivals.take(cells.slots) & (itself < 0.5)
@@ -177,7 +178,7 @@ def _context(shapes: Tensor, anchors: Tensor, rivals: Tensor, cells: Cells) -> T
     values = torch.cat([values, -values]).masked_fill(~rival, NEVER)
     best = values.new_full((EXTREMES, len(cells.word_slots)), NEVER)
     best.scatter_reduce_(1, cells.word.expand_as(values), values, "amax")
-    extremes = (values >= best.index_select(1, cells.word)) & rival
+    extremes = (values >= best.index_select(1, cells.word) - TIE) & rival
     return torch.cat([ties.view(-1, TIES).clamp(max=1), torch.cat([torch.stack(relative) * there, extremes]).T], 1)
 
 
