@@ -58,5 +58,5 @@ with tempfile.TemporaryDirectory() as scratch:
     for source in notebooks():
         refresh(source, out, workers=WORKERS)
     refresh(*notebooks("ask"), out)
-    figure = nbformat.read(*notebooks("10-*"), 4).cells[-1].outputs[-1].data["image/png"]
+    figure = nbformat.read(*notebooks("06-*"), 4).cells[-1].outputs[-1].data["image/png"]
     (ROOT / "docs" / "answer.png").write_bytes(base64.b64decode(figure))
