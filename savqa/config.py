@@ -63,7 +63,7 @@ class Model:
     grounding: bool = True  # each word is given the objects that it stands for
     taxonomy: bool = True  # categories start from the built-in lists
     regions: bool = True  # a predicted graph's objects carry their regions' features
-    word_dropout: float = bounded(0.1, below=1)  # on a graph's labels
+    word_dropout: float = bounded(0.1, below=1)  # on a graph's labels; with grounding it also blurs word vectors
 
 
 @dataclass(frozen=True)

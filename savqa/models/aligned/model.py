@@ -34,7 +34,7 @@ SIZES = ("model.width", "model.heads", "model.feed_forward", "model.aligned_bloc
 SWITCHES = ("model.alignment", "model.relations", "model.pointer", "model.taxonomy")
 READER_BLOCKS = 2
 POLES = (("yes", "no"), ("yes", "no"), ("right", "left"), ("bottom", "top"))  # of `Grounded.claims` and `place`
-BLUR = 0.3  # noise on word vectors in training, so that a word stands in for its neighbours
+BLUR = 3  # times `word_dropout`: noise on word vectors in training, so that a word stands in for its neighbours
 
 
 class PreNormBlock(Block):
@@ -180,8 +180,8 @@ class AlignedVQA(Model):
         return losses
 
     def _answer(self, batch: AlignedBatch) -> tuple[Tensor, Grounded | None]:
-        vectors = standard(batch.words)
-        words = self.words(vectors + BLUR * torch.randn_like(vectors) if self.training and batch.cells else vectors)
+        vectors, blur = standard(batch.words), BLUR * self.config.word_dropout
+        words = self.words(vectors + blur * torch.randn_like(vectors) if self.training and batch.cells else vectors)
         x, layout, candidates, grounded = self._tokens(batch, words), batch.layout, batch.candidates, None
         if batch.cells:
             objects, question = x.split([len(batch.object_flags), len(batch.word_flags)])
