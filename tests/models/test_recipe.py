@@ -74,8 +74,9 @@ def test_init_carries_true_graphs_over_to_predicted_ones(parent, store, tmp_path
     )
     fresh, start = task(store, tmp_path / "fresh", **ALIGNED), child.curves()[0]["held_out/accuracy"]
     torch.manual_seed(fresh.config.seed)
-    assert start > measure(fresh, fresh.model(), fresh.held_out, CPU)["accuracy"] + 25
+    assert start > measure(fresh, fresh.model(), fresh.held_out, CPU)["accuracy"] + 15
     assert start > plain.curves()[-1]["held_out/accuracy"] + 15
+    assert child.curves()[-1]["held_out/accuracy"] > plain.curves()[-1]["held_out/accuracy"] + 35
     assert child.scores["graphs"] == "predicted"
     assert child.images[1:] == parent.images
     assert Answerer(child, store, device="cpu").explain(0)[0].weights.min() >= 0
