@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from savqa.errors import InputError
     from savqa.metrics import Question
     from savqa.models.interface import Model
+    from savqa.models.pretrained.backbone import Backbone
     from savqa.presets import load_config
     from savqa.scene_graphs.detectors.detector import Detector
     from savqa.training.run import Run
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from savqa.workflows.compare import compare, find_runs
     from savqa.workflows.demo import demo
     from savqa.workflows.download import download
+    from savqa.workflows.graph import graph
     from savqa.workflows.lab import Lab
     from savqa.workflows.predict import evaluate, predict
     from savqa.workflows.prepare import prepare
@@ -30,9 +32,10 @@ if TYPE_CHECKING:
     from savqa.workflows.tune import tune
 
 __version__ = "0.1.0"
-_COMMANDS = ("ask", "compare", "demo", "download", "predict", "prepare", "reproduce", "score", "train", "tune")
+_COMMANDS = ("ask", "compare", "demo", "download", "graph", "predict", "prepare", "reproduce", "score", "train", "tune")
 _HOMES = {name: f"workflows.{name}" for name in _COMMANDS} | {
     "Asker": "workflows.ask",
+    "Backbone": "models.pretrained.backbone",
     "Config": "config",
     "Dataset": "data.datasets.dataset",
     "Detector": "scene_graphs.detectors.detector",

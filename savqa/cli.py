@@ -20,8 +20,8 @@ app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False
 
 Dataset = Annotated[str, Argument(help="gqa or vqa2")]
 Store = Annotated[Path, Argument(help="A folder made by `prepare`.")]
-Run = Annotated[Path, Argument(help="A folder made by `train`.")]
-Preset = Annotated[str | None, Option(help=f"{', '.join(PRESETS)}. By default the first, or with --init the second.")]
+Run = Annotated[Path, Argument(help="A folder made by `train`, or builtin:photos or builtin:graphs.")]
+Preset = Annotated[str | None, Option(help=f"{', '.join(PRESETS)}. With --init, finetune by default.")]
 Graphs = Annotated[str | None, Option(help="true or predicted. By default, what the run was trained on.")]
 Workers = Annotated[int, Option(help="More than one works on Ray.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
@@ -31,6 +31,7 @@ Vectors = Annotated[Path | None, Option(help="A GloVe text file, in place of spa
 ConfigFile = Annotated[Path | None, Option(help="A JSON file of changes to the preset.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as model.width=256.")]
 NewGraphs = Annotated[str | None, Option(help="true or predicted. By default, predicted if there are regions.")]
+Moved = Annotated[str | None, Option(help="Where the run's detector is, if it has moved.")]
 Track = Annotated[bool, Option(help="Mirror the work to MLflow.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -193,21 +194,44 @@ def score(
 
 @app.command()
 def ask(
-    run: Run,
-    image: Annotated[Path, Argument(help="A photo, or a JSON file with one scene graph.")],
-    question: str,
+    arguments: Annotated[
+        list[str],
+        Argument(
+            metavar="[RUN] PHOTO|GRAPH.json QUESTION", help="Without RUN, the built-in run that fits the file answers."
+        ),
+    ],
     top: Annotated[int, Option(help="How many answers to give.")] = 5,
     figure: Annotated[Path | None, Option(help="A picture of the boxes, the graph and the attention.")] = None,
-    detector: Annotated[str | None, Option(help="Where the run's detector is, if it has moved.")] = None,
+    detector: Moved = None,
     vectors: Vectors = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Answer a question about a photo or a scene graph."""
-    found = savqa.ask(run, image, question, top=top, figure=figure, detector=detector, vectors=vectors, device=device)
-    rows = [{"answer": answer, "probability": probability, "notes": found.notes} for answer, probability in found]
+    if len(arguments) not in (2, 3):
+        raise InputError(
+            'ask takes a photo and a question in quotes, as in: savqa ask photo.jpg "What is on the table?"'
+        )
+    found = savqa.ask(*arguments, top=top, figure=figure, detector=detector, vectors=vectors, device=device)
+    streams = {name: dict(own) for name, own in found.streams.items()}
+    rows = [{"answer": answer, "probability": p, "notes": found.notes, "streams": streams} for answer, p in found]
     lines = [*(f"{p:6.1%}  {answer}" for answer, p in found), *(f"Note: {note}" for note in found.notes)]
     print(json.dumps(rows, indent=1) if as_json else "\n".join(lines))
+
+
+@app.command()
+def graph(
+    photos: list[Path],
+    run: Annotated[Path, Option(help="The run whose detector and generator to use.")] = Path("builtin:photos"),
+    out: Annotated[Path | None, Option(help="The JSON file to write, in place of printing it.")] = None,
+    figure: Annotated[Path | None, Option(help="A picture of the boxes and the graph.")] = None,
+    detector: Moved = None,
+    vectors: Vectors = None,
+    device: Device = "auto",
+) -> None:
+    """Make photos' scene graphs, in GQA's layout and with confidences."""
+    graphs = savqa.graph(**locals())
+    print(f"Wrote {out}." if out else json.dumps(graphs, indent=1))
 
 
 @app.command()

@@ -13,13 +13,19 @@ from savqa.errors import InputError
 
 # In leaked and named graphs, annotations are mixed into the predicted ones. Both are diagnostics.
 Graphs = Literal["auto", "true", "predicted", "leaked", "named"]
+Precision = Literal["auto", "float32", "bfloat16"]  # auto: bfloat16 where the hardware has it
 # The commit of each Hugging Face model that is fetched, since a name alone can come to mean other weights.
 REVISIONS = {
+    "Salesforce/blip-vqa-base": "787b3d35d57e49572baabd22884b3d5a05acf072",
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
 }
 # Keys that came after format 1, each with the value that a config without it was trained with.
-ADDED = {"sns.folds": 1, "model.grounding": False, "model.taxonomy": False, "made_up.varied": 0, "made_up.guessed": 0}
+ADDED: dict[str, Any] = {
+    **dict.fromkeys(["model.grounding", "model.taxonomy", "model.queries", "generator.queries"], False),
+    **{"generator.builtin": False, "generator.sides": True, "generator.background": 0},
+    **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0},
+}
 
 
 def bounded(default: Any, least: float = 0, below: float = math.inf) -> Any:
@@ -63,6 +69,7 @@ class Model:
     grounding: bool = True  # each word is given the objects that it stands for
     taxonomy: bool = True  # categories start from the built-in lists
     regions: bool = True  # a predicted graph's objects carry their regions' features
+    queries: bool = False  # words are matched with regions by the detector's text encoder, where it has one
     word_dropout: float = bounded(0.1, below=1)  # on a graph's labels; with grounding it also blurs word vectors
 
 
@@ -111,6 +118,10 @@ class Generator:
     attributes: int = bounded(36)  # kept for an image
     edges: int = bounded(72)  # kept for an image
     folds: int = bounded(2, least=2)
+    queries: bool = False  # labels are matched with regions by the detector's text encoder, where it has one
+    background: float = 0.0  # the weight of a region that matches no object, which learns to have no name
+    sides: bool = True  # left and right are among the predicates. The boxes say as much.
+    builtin: bool = False  # a store of owlvit's regions with no graphs to learn from borrows builtin:photos' generator
     train: Schedule = Schedule(epochs=8, batch=32, learning_rate=1e-3, warmup=20, decay=True, weight_decay=0.01)
 
 
@@ -124,6 +135,19 @@ class SNS:
 
 
 @dataclass(frozen=True)
+class Photo:
+    """The photo stream."""
+
+    backbone: str = "Salesforce/blip-vqa-base"  # on the Hugging Face hub, or a folder
+    pixels: int = bounded(384, least=32)  # a side of the square that it sees
+    precision: Precision = "auto"
+    layers: int = bounded(12)  # The last so many get adapters; with 0, only the head adapts.
+    rank: int = 4  # of an adapter
+    visit: int = 4  # questions of one photo that are trained on together. `photo.train.batch` counts such visits.
+    train: Schedule = Schedule(epochs=2, batch=8, learning_rate=1e-3, warmup=20, decay=True, clip=1.0)
+
+
+@dataclass(frozen=True)
 class Config:
     graphs: Graphs = "auto"  # auto: predicted where the store has regions
     wrong_names: float = bounded(0.0, below=1)  # Table 3: share of annotated names that are replaced at random
@@ -131,13 +155,14 @@ class Config:
     held_out: float = bounded(0.1, below=1)  # share of training images that chooses checkpoints
     unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
     answers: int = 3129  # at most, on the answer list; VQA-v2's customary size, and more than GQA has
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where the hardware has it
+    precision: Precision = "auto"
     model: Model = Model()
     train: Schedule = Schedule()
     selfgraph: SelfGraph = SelfGraph()
     made_up: MadeUp = MadeUp()
     generator: Generator = Generator()
     sns: SNS = SNS()
+    photo: Photo = Photo()
     own: tuple[tuple[str, Any], ...] = ()  # the settings of a user's model or loss, under the keys own.NAME
     reads: tuple[str, ...] = ("graph",)  # No key: the model says whether it reads an image's graph, features, photo.
 

@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from savqa.errors import InputError
 
 PathLike = str | os.PathLike[str]
+BUILTIN = Path(__file__).with_name("builtin")  # the runs that come with the package
 MAX_DEPTH = 64  # of JSON; GQA's files reach 6
 DEPTH_CHANGES = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 PLAIN_BYTES = bytes(set(range(256)) - set(b'"[{]}'))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -96,6 +96,7 @@ class Marks:
     exam: str  # a hash of the questions and their answers
     images: Sequence[str]
     credits: Sequence[float]
+    streams: Mapping[str, Sequence[float]] = field(default_factory=dict)  # what each would have earned alone
 
     @classmethod
     def of(cls, questions: Sequence[Question], predictions: Mapping[str, str]) -> "Marks":

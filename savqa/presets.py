@@ -1,5 +1,6 @@
 """Named configs, each as changes to those before it. `Config`'s own defaults are SA-VQA at its published size."""
 
+import dataclasses
 from typing import Any
 
 from savqa.config import ADDED, Config, flatten
@@ -37,15 +38,18 @@ _paper_small = Config().set(  # for thousands of questions and a laptop
         "sns": {"width": 256, "train.batch": 8},
     }
 )
-_default = _paper_small.set(RECIPE).set(
+_graph = _paper_small.set(RECIPE).set(
     {
         "precision": "float32",  # At this width bfloat16 is the slower.
         "model": {"width": 64, "feed_forward": 128, "aligned_blocks": 2},
         "train": {"epochs": 6, "batch": 64, "learning_rate": 4e-3},
         "made_up": {"per_epoch": 60_000, "predicted": 0.1},
-        "generator": {"attributes": 108, "edges": 216},
+        "model.queries": True,
+        "generator": {"attributes": 108, "edges": 72, "queries": True, "sides": False, "builtin": True},
+        "generator.background": 0.3,
     }
 )
+_default = _graph.set({"model.streams": "aligned,photo"})  # The store decides whether it can have both.
 _selfgraph = Config().set(  # Table C.1 and section D.1
     {
         **dict(flatten(SELFGRAPH)),
@@ -64,7 +68,9 @@ _toy_stage = {"width": 64, "dropout": 0.1, "train": {"epochs": 3, "batch": 16, "
 
 PRESETS = {
     "default": _default,
-    "quick": _default.set({"train": {"epochs": 3, "learning_rate": 5e-3, "warmup": 50}, "made_up.per_epoch": 24_000}),
+    "graph": _graph,
+    "photo": dataclasses.replace(Config(), train=Config().photo.train).set({"model.streams": "photo"}),
+    "quick": _graph.set({"train": {"epochs": 3, "learning_rate": 5e-3, "warmup": 50}, "made_up.per_epoch": 24_000}),
     "finetune": _default.set(
         {"train": {"epochs": 3, "batch": 32, "learning_rate": 2e-3}, "made_up": {"pretraining": 0, "predicted": 0.02}}
     ),
@@ -136,4 +142,5 @@ def changed(config: Config, file: PathLike | None) -> Config:
 
 def is_whole(changes: Changes) -> bool:
     """Whether they hold every key, as a run's config.json and a search's best.json do."""
-    return Config().flat().keys() - ADDED.keys() <= dict(flatten(changes)).keys()
+    first = {key for key in Config().flat() if key not in ADDED and not key.startswith("photo.")}
+    return first <= dict(flatten(changes)).keys()

@@ -20,7 +20,7 @@ from savqa.config import Config, Schedule
 from savqa.errors import InputError
 from savqa.files import replacing
 
-WEIGHTS = "model.safetensors"
+WEIGHTS, STATE = "model.safetensors", "checkpoint.safetensors"
 Tally = dict[str, tuple[Any, float]]  # hits, and out of how many
 
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import small_bert
+from helpers import small_bert, small_blip
 
 import savqa
 from savqa.reproduction.toy import write_dataset
@@ -17,7 +17,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(cache / "huggingface"))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS", "SAVQA_STAGES"):
+        for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS", "SAVQA_STAGES", "SAVQA_MODELS"):
             patch.delenv(name, raising=False)
         yield
 
@@ -60,6 +60,11 @@ def run(store, tmp_path_factory):
 @pytest.fixture(scope="session")
 def bert(store, tmp_path_factory):
     return small_bert(store, tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def blip(store, tmp_path_factory):
+    return small_blip(store, tmp_path_factory.mktemp("blip"))
 
 
 @pytest.fixture(scope="session")

@@ -102,3 +102,22 @@ def as_vqa2(source, folder):
         (folder / f"v2_OpenEnded_mscoco_{split}2014_questions.json").write_text(json.dumps({"questions": questions}))
         (folder / f"v2_mscoco_{split}2014_annotations.json").write_text(json.dumps({"annotations": annotations}))
     return folder
+
+
+def small_blip(store, folder):
+    """The config changes for a photo stream on a small BLIP with random weights, which knows the store's words."""
+    from transformers import BertTokenizer, BlipConfig, BlipForQuestionAnswering
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted({*" ".join(store.lexicon.words).split()})]
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    text = {"vocab_size": len(words) + 1, "bos_token_id": len(words), "sep_token_id": 3, "encoder_hidden_size": 32}
+    vision = {"image_size": 64, "patch_size": 16}
+    torch.manual_seed(0)
+    model = BlipForQuestionAnswering(BlipConfig(text_config=sizes | text, vision_config=sizes | vision))
+    for weights in model.parameters():
+        if weights.ndim > 1:
+            torch.nn.init.normal_(weights, std=0.15)
+    model.save_pretrained(folder)
+    BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(folder)
+    schedule = {"learning_rate": 0.02, "epochs": 4, "warmup": 5}
+    return {"photo": {"backbone": str(folder), "pixels": 64, "precision": "float32", "train": schedule}}

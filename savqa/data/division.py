@@ -1,18 +1,17 @@
 """Which questions a model can be shown, which of them it trains on and holds out, and its answer list."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from savqa.config import Config
 from savqa.data.store import Split, Store, is_held_out, share
-from savqa.data.table import Records
 from savqa.errors import InputError
 
 FEWEST_IMAGES, FEWEST_QUESTIONS = 5, 30  # held out, to choose a checkpoint by more than luck
+MOST_LACKING = 0.05  # the share of a split that may go without what the model needs
 
 
 @dataclass(frozen=True)
@@ -22,27 +21,47 @@ class Used:
     trained_on: list[str]
     held_out: list[str]
     known: dict[str, str] = field(default_factory=dict)  # what tells them apart in another store
+    collection: str | None = None  # the public data set that they are from. Its ids mean nothing in any other.
 
     def among(self, store: Store, images: Iterable[str], held_out: bool) -> Collection[str]:
         """Which of a store's `images` it trained on, or with `held_out` used in any way."""
         own, held = set(self.trained_on), set(self.held_out)
-        return store.same_images(images, own | held if held_out else own - held, self.known)
+        theirs = own | held if held_out else own - held
+        if self.collection in (None, store.collection):
+            return store.same_images(images, theirs, self.known)
+        return store.same_content(images, {image: mark for image, mark in self.known.items() if image in theirs})
 
 
 def lacking(split: Split, store: Store, config: Config) -> dict[str, np.ndarray]:
     """For each thing that the model needs of an image, which questions go without it."""
-    needs: dict[str, Records[Any]] = {}
+    needs: dict[str, Container[str]] = {}
     # As in the published code, training takes a leak wherever there is one.
     if config.graphs_used in ("true", "named") or (config.graphs_used == "leaked" and split.name != "train"):
         needs["a scene graph"] = split.graphs
     if config.uses_regions:
         needs["regions"] = store.regions
+    if "photo" in config.reads:
+        needs["a photo"] = {image for image in split.images if store.photo(image)}
     return {what: np.array([image not in has for image in split.images])[split.image] for what, has in needs.items()}
 
 
 def complete(split: Split, store: Store, config: Config) -> np.ndarray:
     """Which questions have all that the model needs."""
     return ~np.any([np.zeros(len(split), bool), *lacking(split, store, config).values()], 0)
+
+
+def photos_at_hand(store: Store) -> bool:
+    """Whether the training images that have regions, or else all, have their photos too."""
+    images = [image for image in store.split("train").images if image in store.regions or not store.regions]
+    return sum(bool(store.photo(image)) for image in images) > (1 - MOST_LACKING) * len(images)
+
+
+def scored_splits(store: Store, config: Config) -> list[str]:
+    """Test-dev and val, or failing those the others with answers. Those that have what the model needs come first."""
+    counts = store.manifest["splits"]
+    names = [name for name in counts if name != "train" and counts[name]["answered"]]
+    names = [name for name in ("testdev", "val") if name in names] or names
+    return sorted(names, key=lambda name: (~complete(store.split(name), store, config)).mean() > MOST_LACKING)
 
 
 def left_out(store: Store, config: Config) -> str | None:

@@ -27,6 +27,7 @@ class Example:
     photo: Path | None = None  # its file, for a model that reads it
     answers: Sequence[tuple[str, float]] = ()  # each with what it earns; only in training
     made_up: bool = False
+    queries: np.ndarray | None = field(default=None, repr=False)  # [token, width], from the detector's text encoder
 
     @property
     def words(self) -> list[str]:
@@ -78,4 +79,6 @@ class Examples:
         """Any question about one of the split's images."""
         scene, regions = self.graphs.get(image, self._no_scene), self.regions.get(image, self._no_regions)
         photo = self.store.photo(image) if "photo" in self.config.reads else None
-        return Example(text, tokens, heads, scene, regions, self.lexicon, photo)
+        known = self.store.queries if self.config.model.queries else None
+        queries = known.lookup(self.lexicon.words[token] for token in tokens) if known else None
+        return Example(text, tokens, heads, scene, regions, self.lexicon, photo, queries=queries)

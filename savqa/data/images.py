@@ -11,12 +11,15 @@ from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+
 from savqa.errors import InputError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".heic", ".heif")
 COCO = re.compile(r"^COCO_(?:[a-z]+\d{4}_)?0*(?=\d+$)")
 PADDING = re.compile(r"^(?:COCO_)?0*(?=\d+$)")
 ALIKE = 12  # of 255: how far a thumbnail's values move when its photo is resized or compressed again
+TWIN = 4  # the same, where no id says that the two may be one
 
 
 class Name(NamedTuple):
@@ -163,4 +166,20 @@ def same_images(
         candidates = (other for other in named + index.fitting(image) if is_same(image, ours, other))
         if other := next(candidates, None) or next(iter(equal), None):
             found[image] = other
+    return found
+
+
+def same_content(marks: Mapping[str, Mark], known: Mapping[str, str]) -> dict[str, str]:
+    """For each image whose photo or regions are among the `known` ones', its id there."""
+    theirs = {other: Mark.of(mark) for other, mark in known.items()}
+    by_hash = {key: other for other, mark in theirs.items() for key in (mark.photo, mark.regions) if key}
+    seen = [other for other, mark in theirs.items() if mark.thumbnail]
+    thumbnails = np.array([[*bytes.fromhex(theirs[other].thumbnail)] for other in seen], np.int16)
+    found = {}
+    for image, mark in marks.items():
+        if other := by_hash.get(mark.photo) or by_hash.get(mark.regions):
+            found[image] = other
+        elif seen and mark.thumbnail:
+            apart = np.abs(thumbnails - np.frombuffer(bytes.fromhex(mark.thumbnail), np.uint8)).max(1)
+            found |= {image: seen[apart.argmin()]} if apart.min() <= TWIN else {}
     return found

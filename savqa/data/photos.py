@@ -3,21 +3,26 @@
 import os
 import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from PIL import Image, ImageOps
 
 from savqa.data.checks import MAX_PIXELS, check_limit, repaired
 from savqa.data.images import SUFFIXES, match
 from savqa.errors import InputError
-from savqa.files import file_digest
+from savqa.files import digest, file_digest
 
 FOLDERS = re.compile(r"images|(train|val|test)\d{4}")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")  # not EPS, for which Pillow would start Ghostscript
+KEPT = 8  # earlier files of photos that came from memory
+MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # of CLIP's pixels
 
 
 def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -114,3 +119,47 @@ def open_photo(path: Path, large_enough: int = 768) -> Image.Image:
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo.convert("RGB")
+
+
+def normalised(photos: Sequence[Image.Image], side: int, device: torch.device) -> torch.Tensor:
+    """[photo, channel, side, side], as CLIP and the networks after it take them."""
+    pixels = np.stack([np.asarray(photo.resize((side, side), Image.Resampling.BICUBIC)) for photo in photos])
+    x = torch.as_tensor(pixels, device=device).float().div_(255)
+    return ((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2)
+
+
+def photo_size(path: Path) -> tuple[int, int]:
+    """Its whole width and height, upright."""
+    return open_photo(path, MAX_PIXELS).size
+
+
+def as_file(photo: object, folder: Path) -> Path:
+    """A Pillow image or an array as a file in `folder`, so that it is opened as any other. It is named by content."""
+    if isinstance(photo, np.ndarray):
+        photo = _from_array(photo)
+    if not isinstance(photo, Image.Image):
+        kinds = "a photo's path, a Pillow image, an array or a scene graph"
+        raise InputError(f"The image is a {type(photo).__name__}; it takes {kinds}.")
+    check_limit(photo.width * photo.height, MAX_PIXELS, "pixels")
+    if not photo.width * photo.height:
+        raise InputError("The image has no pixels.")
+    photo = ImageOps.exif_transpose(photo)
+    photo = photo if photo.mode in ("RGB", "I;16") else photo.convert("RGBA")
+    path = folder / f"{digest([photo.mode, photo.size, sha256(photo.tobytes()).hexdigest()])}.tiff"
+    if not path.exists():
+        for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime_ns)[:-KEPT]:
+            old.unlink()
+        photo.save(path, compression="raw")
+    return path
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    shares = array.dtype.kind in "fb" and array.min(initial=0) >= 0 and array.max(initial=0) <= 1
+    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))) or not (
+        shares or array.dtype == np.uint8
+    ):
+        raise InputError(
+            f"The image is an array of {array.dtype} and shape {list(array.shape)}. It takes [height, width] with or "
+            "without 3 or 4 channels last, in RGB order, as uint8 or as numbers from 0 to 1."
+        )
+    return Image.fromarray(np.round(array * 255.0).astype(np.uint8) if shares else array)

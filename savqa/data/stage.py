@@ -3,9 +3,14 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import torch
 
 from savqa.checksums import damaged, seal
 from savqa.data.scene import SceneGraph
@@ -13,11 +18,16 @@ from savqa.data.store import Store
 from savqa.data.table import Records, write_records
 from savqa.data.words import Lexicon
 from savqa.errors import InputError
-from savqa.files import build_once, digest, locked, read_json, write_json
+from savqa.files import build_once, digest, locked, read_json, replacing, write_json
+from savqa.progress import progress
 from savqa.source import package_code
 
 log = logging.getLogger(__name__)
 SEAL = "checksums.json"
+BATCH = 16  # photos
+Arrays = dict[str, np.ndarray]
+Job = Sequence[tuple[str, Path, Path]]  # images, their photos, and where the result of each goes
+Spread = Callable[[Callable[[Job, str], None], Sequence[Job]], Iterable[Any]]  # does work, given a job and a device
 
 
 def stage(store: Store, name: str, inputs: Any, build: Callable[[Path], None], resume: bool = False) -> Path:
@@ -81,7 +91,37 @@ def adopt(source: Path, folder: Path, without: str = "") -> None:
     def copy(partial: Path) -> None:
         for path in source.rglob("[!.]*"):
             if path.is_file() and path.name not in (SEAL, without):
-                (target := partial / path.relative_to(source)).parent.mkdir(exist_ok=True)
+                (target := partial / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, target)
 
     build_once(folder, copy)
+
+
+def derive(todo: Job, here: Callable[[Job], None], elsewhere: Callable[[Sequence[Job]], Iterable[Any]] | None) -> None:
+    """Works through photos in jobs. Each result is a file of its own, so that nothing is lost by stopping."""
+    jobs = [todo[n : n + BATCH] for n in range(0, len(todo), BATCH)]
+    for _ in progress(
+        elsewhere(jobs) if elsewhere and jobs else map(here, jobs), f"Batches of {BATCH} photos", len(jobs)
+    ):
+        pass
+
+
+def in_batches(job: Job, device: torch.device) -> list[Job]:
+    """One photo fills a CPU, and alone it gets the very result that `ask` would give it."""
+    size = BATCH if device.type == "cuda" else 1
+    return [job[n : n + size] for n in range(0, len(job), size)]
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> Arrays | None:
+    """None for a file that is missing or damaged."""
+    try:
+        with path.open("rb") as file, np.load(file) as found:
+            return dict(found)
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error):
+        return None

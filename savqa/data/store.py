@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -15,16 +16,18 @@ import numpy as np
 from savqa.checksums import damaged, seal
 from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.registry import recall
-from savqa.data.images import Mark, Names, same_images
+from savqa.data.images import Mark, Names, same_content, same_images
 from savqa.data.photos import Photo, find_photos
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.table import Records, Table, write_table
-from savqa.data.words import Lexicon, Vocabulary
+from savqa.data.words import QUERIES, Lexicon, Vocabulary
 from savqa.errors import InputError
 from savqa.files import PathLike, cache_folder, digest, file_digest, read_json, read_manifest, write_json
 from savqa.metrics import Question
 
 FORMAT = 2
+# A question's id and its image's, as the official files have them.
+OFFICIAL_IDS = {"gqa": re.compile(r"\d{6,10} n?\d{1,7}"), "vqa2": re.compile(r"(\d+)\d{3} COCO_\1")}
 Parse = tuple[list[str], list[int]]  # a question's tokens, and the position of each one's head
 
 
@@ -62,6 +65,11 @@ class Split:
 
     def answers_to(self, row: int) -> list[tuple[str, float]]:
         return [(self.words[a], round(float(w), 6)) for a, w in zip(self.answers[row], self.weights[row], strict=True)]
+
+    def by_image(self, rows: np.ndarray) -> np.ndarray:
+        """Those of one image together. Images with about as many are near, so that a batch has little padding."""
+        image = self.image[rows]
+        return rows[np.lexsort([image, -np.bincount(image)[image]])]
 
     def question(self, row: int) -> Question:
         details = json.loads(self.table.columns["details"][row].tobytes())
@@ -101,6 +109,11 @@ class Store:
     def feature_width(self) -> int:
         return self.regions.table.columns["features"].values.shape[1] if self.regions else 0
 
+    @cached_property
+    def queries(self) -> Lexicon | None:
+        """Its words as the detector's text encoder has them, if that has one."""
+        return Lexicon.load(self.files / QUERIES) if (self.files / QUERIES).exists() else None
+
     @property
     def detector_labels(self) -> dict[str, list[str]]:
         """The names and attributes that the regions' detector can give."""
@@ -120,6 +133,27 @@ class Store:
     def same_images(self, images: Iterable[str], others: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
         """For each of `images` that is among `others`, its id there. `known` is what `identify` gave for those."""
         return same_images(images, others, self._mark, known)
+
+    def same_content(self, images: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
+        """The same, where ids mean nothing."""
+        return same_content({image: self._mark(image) for image in images}, known)
+
+    @cached_property
+    def collection(self) -> str | None:
+        """The public data set that its images are from. People also put their own in such a one's layout."""
+        if self.manifest["made_up"] or self.manifest["dataset"] not in OFFICIAL_IDS:
+            return None
+        split, official = self.split(self.splits[0]), OFFICIAL_IDS[self.manifest["dataset"]]
+        ids = [f"{key} {split.images[n]}" for key, n in zip(split.table.keys[:200], split.image, strict=False)]
+        return self.manifest["dataset"] if sum(bool(official.fullmatch(x)) for x in ids) > len(ids) / 2 else None
+
+    def origin(self, image: str) -> str | None:
+        """The collection of photos that an image is from. Those of GQA's test splits are not Visual Genome's."""
+        return {"gqa": None if image.startswith("n") else "Visual Genome", "vqa2": "COCO"}.get(self.collection or "")
+
+    def photos_of(self, splits: Iterable[str]) -> list[Path]:
+        """The photos of these splits' questions that are at hand."""
+        return [photo for name in splits for image in self.split(name).images if (photo := self.photo(image))]
 
     def _mark(self, image: str) -> Mark:
         if image not in self._marks:

@@ -10,6 +10,8 @@ import numpy as np
 from savqa.errors import InputError
 from savqa.files import read_json, write_json
 
+QUERIES = "queries"  # the folder of a store's or a generator's words, as the detector's text encoder has them
+
 
 class Vocabulary(dict[str, int]):
     """Numbers words as they come."""
@@ -42,19 +44,26 @@ class Lexicon:
     def only(self, words: Sequence[str]) -> "Lexicon":
         return Lexicon(list(words), self.vectors[self.ids(words)])
 
+    def lookup(self, words: Iterable[str]) -> np.ndarray:
+        """Their vectors, with zeros for a word that is not here."""
+        rows = self.rows(words)
+        return self.vectors[rows] * (rows[:, None] >= 0)
+
     def plus(self, other: "Lexicon") -> "Lexicon":
         """This lexicon, numbered as it is, followed by the words that only `other` has."""
         new = other.only([word for word in other.words if word not in self.index])
         return Lexicon(self.words + new.words, np.concatenate([self.vectors, new.vectors]))
 
     def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
         write_json(folder / "words.json", self.words)
         np.save(folder / "vectors.npy", self.vectors)
 
     @classmethod
     def load(cls, folder: Path) -> "Lexicon":
         try:
-            return cls(read_json(folder / "words.json"), np.asarray(np.load(folder / "vectors.npy", mmap_mode="r")))
+            vectors = np.load(folder / "vectors.npy", mmap_mode="r")  # A built-in run's are in float16.
+            return cls(read_json(folder / "words.json"), np.asarray(vectors, np.float32))
         except (OSError, ValueError, EOFError):
             raise InputError(f"{folder / 'vectors.npy'} is missing or damaged. Copy it again.") from None
 

@@ -15,14 +15,17 @@ from torch import Tensor, nn
 from savqa.config import Config
 from savqa.data.division import can_choose
 from savqa.data.examples import Example, Examples
+from savqa.data.stage import Spread
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.errors import InputError
 from savqa.files import read_json
+from savqa.hardware import SCORED_AT_ONCE, autocast, moved
+from savqa.models import calibration
 from savqa.models.explanations import Attention, Steps
 from savqa.models.layout import Packing
 from savqa.models.parts import Parts, settings
-from savqa.task import WEIGHTS, Loss, Network, Tally, Task, read_tensors
+from savqa.task import WEIGHTS, Fit, Loss, Network, Tally, Task, read_tensors
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Model(Network):
     reads: ClassVar[tuple[str, ...]] = ("graph",)  # of an image, beside the question: any of graph, features, photo
     uses: ClassVar[tuple[str, ...]] = ()  # the config keys that it reads, beyond the schedule and its own settings
     shape: ClassVar[tuple[str, ...]] = ()  # the keys that it must share with a run that it starts from
+    knows: Sequence[str] = ()  # the public collections of photos that its pretrained parts have trained on
     temperature = 1.0  # A finished run's is fitted on held-out images.
 
     def __init__(self, setup: Setup) -> None:
@@ -84,7 +88,14 @@ class Model(Network):
 
     def probabilities(self, batch: Any) -> Tensor:
         """[question, answer], calibrated."""
-        return (late_fusion(self.logits(batch)) / self.temperature).softmax(1)
+        return self.calibrated(self.opinions(batch)[0])
+
+    def calibrated(self, logits: Tensor) -> Tensor:
+        return (logits / self.temperature).softmax(1)
+
+    def opinions(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
+        """The logits that decide. And those of each stream that was trained to answer alone, if there are several."""
+        return late_fusion(self.logits(batch)), {}
 
     def answers_in(self, batch: Any) -> Sequence[str]:
         """What the columns of the logits stand for. They begin with the answer list."""
@@ -118,6 +129,16 @@ class Model(Network):
         return "cpu" if self.device.type == "cpu" else "gpu"
 
     # These are asked of the class, before there is a model.
+    @classmethod
+    def choose(cls, config: Config) -> type["Model"]:
+        """Which class of its folder the config means."""
+        return cls
+
+    @classmethod
+    def shared(cls, parent: Config) -> Sequence[str]:
+        """The keys that it must have in common with a run that it starts from."""
+        return ("model.streams", *cls.shape)
+
     @classmethod
     def inputs(cls, config: Config) -> tuple[str, ...]:
         if {*cls.reads} - {"graph", "features", "photo"}:
@@ -161,6 +182,27 @@ class Model(Network):
         return Answering(cls, setup, course)
 
     @classmethod
+    def derive(
+        cls, config: Config, parts: Parts, photos: Sequence[Path], device: torch.device, spread: Spread | None
+    ) -> None:
+        """Caches whatever it derives from these photos, before they are trained on or asked about."""
+
+    @classmethod
+    @torch.no_grad()
+    def finish(cls, task: "Answering", fit: Fit) -> None:
+        """What follows its training: a temperature, unless too few questions are held out."""
+        device, folder = task.course.device, task.setup.folder
+        rows = task.held_out[np.sort(np.random.default_rng(0).permutation(len(task.held_out))[: calibration.MOST])]
+        model, size = cls.build(task.setup).trained(folder, device), SCORED_AT_ONCE[device.type]
+
+        def marked(start: int) -> tuple[Tensor, Tensor]:
+            with autocast(device, task.config.precision):
+                logits, credit = task.marked(model, moved(task.show(model, rows[start : start + size]), device))
+                return late_fusion(logits).cpu(), credit.cpu()
+
+        calibration.fit(folder, map(marked, range(0, len(rows) if task.chooses else 0, size)))
+
+    @classmethod
     def build(cls, setup: Setup) -> "Model":
         return cls(setup, **settings(cls, setup.config))
 
@@ -185,7 +227,7 @@ class Answering(Task):
     def __init__(self, kind: type[Model], setup: Setup, course: Course) -> None:
         self.kind, self.setup, self.examples, self.parent = kind, setup, course.examples, course.parent
         self.config, self.schedule, self.starts_trained = setup.config, setup.config.train, bool(course.parent)
-        self.training, self.held_out = course.training, course.held_out
+        self.course, self.training, self.held_out = course, course.training, course.held_out
         self.chooses = can_choose(self.examples.split, self.held_out)
         self.column = {answer: n for n, answer in enumerate(setup.answers)}
 
@@ -194,9 +236,8 @@ class Answering(Task):
         if "loss" in self.setup.parts:
             model.terms = (*model.terms, "own")
         if length := self.config.model.answer_start:
-            rows = self.setup.lexicon.rows(self.setup.answers)
             for layer in _answer_layers(model).values():
-                start_answers_at(layer, torch.tensor(self.setup.lexicon.vectors[rows] * (rows[:, None] >= 0)), length)
+                start_answers_at(layer, torch.tensor(self.setup.lexicon.lookup(self.setup.answers)), length)
         if self.parent:
             _inherit(model, self.parent)
         return model
@@ -217,8 +258,12 @@ class Answering(Task):
         batch = model.batch([self.examples[row] for row in rows])
         return batch, self.credit([self.examples.split.answers_to(row) for row in rows], model.answers_in(batch))
 
-    def tally(self, model: Model, batch: tuple[Any, Tensor]) -> Tally:
-        logits, credit = model.logits(batch[0]), batch[1]
+    def marked(self, model: Model, batch: Any) -> tuple[dict[str, Tensor], Tensor]:
+        """For what `show` gave: the heads' logits, and what each answer would earn."""
+        return model.logits(batch[0]), batch[1]
+
+    def tally(self, model: Model, batch: Any) -> Tally:
+        logits, credit = self.marked(model, batch)
         heads = {f"accuracy/{name}": x for name, x in logits.items() if len(logits) > 1}
         scores = heads | {"accuracy": late_fusion(logits)}
         return {name: (credit.gather(1, x.argmax(1, True)).sum(), len(credit)) for name, x in scores.items()}

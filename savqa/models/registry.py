@@ -28,7 +28,7 @@ def find_model(config: Config, parts: Parts) -> type[Model]:
         if {*asked} <= {*names} and (len(asked) == 1 or len(names) > 1):
             module = import_module(f"{folder}.model")
             classes = (kind for _, kind in inspect.getmembers(module, inspect.isclass) if issubclass(kind, Model))
-            return next(kind for kind in classes if kind.__module__ == module.__name__)
+            return next(kind for kind in classes if kind.__module__ == module.__name__).choose(config)
     choices = "; ".join(" or ".join(names) for names in streams.values())
     raise InputError(f"model.streams is {','.join(asked)!r}; it takes the streams of one model: {choices}.")
 

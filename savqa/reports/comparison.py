@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -150,9 +150,19 @@ class Comparison:
             if len(sets) > 1:
                 notes.append("Other tables have other questions or graphs, and cannot be ranked with this one.")
             tables.append(Table(title, ["", "accuracy", "seeds", f"against {first}"], rows, notes))
-            if kinds := self.by_type([first, *others]):
-                tables.append(kinds)
+            if seen := max(seeds[0].scores.get("seen_by_backbone", 0) for seeds in scored.values()):
+                notes.append(f"A pretrained backbone may have trained on the photos of {seen:,} questions.")
+            tables += filter(None, [self.by_stream([first, *others]), self.by_type([first, *others])])
         return tables
+
+    def by_stream(self, names: Sequence[str]) -> Table | None:
+        rows = []
+        for name in names:
+            seeds = self.scored[name]
+            for stream in seeds[0].marks.streams:
+                alone = [Scored(x.scores, replace(x.marks, credits=x.marks.streams[stream])) for x in seeds]
+                rows.append([f"{name}: {stream}", accuracy(alone), str(difference(seeds, alone))])
+        return Table("Each stream alone", ["", "accuracy", "fused, against it"], rows) if rows else None
 
     def by_type(self, names: Sequence[str]) -> Table | None:
         first, rows = self.scored[names[0]][0].scores, []

@@ -2,19 +2,21 @@
 
 import dataclasses
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from savqa.config import Config
-from savqa.data.division import complete, lacking
+from savqa.data.division import MOST_LACKING, complete, lacking, scored_splits
 from savqa.data.examples import Example, Examples
 from savqa.data.store import Split, Store
 from savqa.errors import InputError
-from savqa.files import PathLike
+from savqa.files import PathLike, write_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, choose_device, moved
 from savqa.metrics import Marks, Question, confidence_figures
 from savqa.models.explanations import Attention, Steps
@@ -29,18 +31,31 @@ from savqa.training.loader import fed
 from savqa.training.run import Run
 
 log = logging.getLogger(__name__)
-MOST_LACKING = 0.05
 NOISES = ("image", "question", "both")
 Ranking = list[tuple[str, float]]
 
 
-@torch.no_grad()
 def rank(model: Model, example: Example) -> Ranking:
     """Every answer with its probability, the likeliest first."""
-    batch = moved(model.batch([example]), model.device)
+    return rankings(model, [example])[0][0]
+
+
+@torch.no_grad()
+def rankings(model: Model, examples: Sequence[Example]) -> list[tuple[Ranking, dict[str, Ranking]]]:
+    """The same for each example, with each stream's own."""
+    batch = moved(model.batch(examples), model.device)
     with autocast(model.device, model.setup.config.precision):
-        shares = model.probabilities(batch)[0].tolist()
-    return sorted(zip(model.answers_in(batch), shares, strict=True), key=lambda row: -row[1])
+        answers, (logits, streams) = model.answers_in(batch), model.opinions(batch)
+
+    def ranked(shares: Tensor) -> Ranking:
+        # Past the list, a column of nothing is another question's or another stream's.
+        rows = enumerate(zip(answers, shares.tolist(), strict=True))
+        return sorted((row for n, row in rows if row[1] or n < len(model.setup.answers)), key=lambda row: -row[1])
+
+    return [
+        (ranked(shares), {name: ranked(x[n].softmax(0)) for name, x in streams.items()})
+        for n, shares in enumerate(model.calibrated(logits))
+    ]
 
 
 class Answerer:
@@ -80,13 +95,15 @@ class Answerer:
             self.words = np.unique(self.split.tokens.values)
         self.examples = Examples(store, name, config, shown, regions)
         self.model = run.load(config, self.examples.lexicon, own, place)
+        self.streams: dict[str, dict[str, str]] = defaultdict(dict)  # by stream, then by question id
 
     def example(self, row: int) -> Example:
         example = self.examples[row]
         if "question" not in self.noise:
             return example
         tokens = noisy_question(example.tokens, self.words, lots(self.split.table.keys[row]))
-        return dataclasses.replace(example, tokens=tokens, text=" ".join(self.split.words[token] for token in tokens))
+        text = " ".join(self.split.words[token] for token in tokens)
+        return self.examples.about(self.examples.image(row), text, tokens, example.heads)
 
     def batch(self, rows: Sequence[int] | np.ndarray) -> Any:
         return self.model.batch([self.example(row) for row in rows])
@@ -96,14 +113,24 @@ class Answerer:
 
     @torch.no_grad()
     def answer_with_confidence(self, rows: Sequence[int] | np.ndarray) -> list[tuple[str, float]]:
-        model, size, chosen = self.model, SCORED_AT_ONCE[self.model.device.type], []
-        jobs = [rows[start : start + size] for start in range(0, len(rows), size)]
+        """It also notes each stream's own answers in `streams`."""
+        model, size, chosen = self.model, SCORED_AT_ONCE[self.model.device.type], dict[int, tuple[str, float]]()
+        order = np.asarray(rows, int)
+        if "photo" in self.config.reads:
+            order = self.split.by_image(order)
+            photos = (self.store.photo(self.split.images[n]) for n in np.unique(self.split.image[order]))
+            model.derive(self.config, model.setup.parts, [*filter(None, photos)], model.device, None)
+        jobs = [order[start : start + size] for start in range(0, len(order), size)]
         feeding = fed(self.batch, jobs, len(jobs), model.device, model.slow_to_batch)
         with autocast(model.device, self.config.precision), feeding as stream:
-            for batch in progress(stream, "Answering", len(jobs)):
-                answers, (shares, columns) = model.answers_in(batch), model.probabilities(batch).max(1)
-                chosen += [(answers[n], share) for n, share in zip(columns.tolist(), shares.tolist(), strict=True)]
-        return chosen
+            for job, batch in zip(jobs, progress(stream, "Answering", len(jobs)), strict=True):
+                answers, (logits, streams) = model.answers_in(batch), model.opinions(batch)
+                shares, columns = (x.tolist() for x in model.calibrated(logits).max(1))
+                chosen |= {row: (answers[n], p) for row, n, p in zip(job.tolist(), columns, shares, strict=True)}
+                for name, own in streams.items():
+                    ids = (self.split.table.keys[row] for row in job)
+                    self.streams[name] |= zip(ids, (answers[n] for n in own.argmax(1).tolist()), strict=True)
+        return [chosen[row] for row in rows]
 
     def explain(self, row: int, **options: Any) -> tuple[Attention | Steps, Ranking]:
         """What the model attended to for one question, and its answers."""
@@ -126,7 +153,16 @@ class Answerer:
         return [self.split.question(row) for row in range(len(self.split))]
 
     def marks(self) -> Marks:
-        return Marks.of(self.questions, self.predictions)
+        marks = Marks.of(self.questions, self.predictions)
+        alone = {name: Marks.of(self.questions, answers).credits for name, answers in self.streams.items()}
+        return dataclasses.replace(marks, streams=alone)
+
+    def record(self) -> dict[str, Any]:
+        """Its scores, which become the run's own."""
+        scores = self.scores()
+        write_json(self.run.path / "marks.json", dataclasses.asdict(self.marks()))
+        write_json(self.run.path / "scores.json", scores, indent=1)
+        return scores
 
     def scores(self, choices: PathLike | None = None) -> dict[str, Any]:
         split = self.split
@@ -148,6 +184,8 @@ class Answerer:
             "most_frequent_answer": round(100 * float(np.mean([q.credit(self.run.answers[0]) for q in balanced])), 2),
             **self.store.dataset.scores(self.questions, self.predictions, choices),
             **confidence_figures(*np.transpose(earned)),
+            "by_stream": {name: round(100 * float(np.mean(x)), 2) for name, x in self.marks().streams.items()},
+            "seen_by_backbone": sum(self.store.origin(q.image) in self.model.knows for q in balanced),
         }
 
 
@@ -155,22 +193,25 @@ def check_scorable(run: Run, store: Store, split: Split) -> None:
     store.dataset.require("score")
     if not split.answered.any():
         raise InputError(f"The questions of {split.name} have no answers to score by. `savqa predict` answers them.")
-    if overlap := {image for used in run.images for image in used.among(store, split.images, held_out=True)}:
-        raise InputError(
-            f"{len(overlap):,} images of {split.name}, such as {min(overlap)}, are among those that train {run.path} "
-            "or choose its checkpoint, so a score on them would flatter it. Score a split of other images."
-        )
+    if message := overlap(run, store, split):
+        raise InputError(f"{message} Score a split of other images.")
+
+
+def overlap(run: Run, store: Store, split: Split) -> str | None:
+    """A sentence on the images of a split that the run has met, if there are any."""
+    if not (met := {image for used in run.images for image in used.among(store, split.images, held_out=True)}):
+        return None
+    lent = [other["name"] for option in ("init", "generator") if (other := run.manifest[option])]
+    return (
+        f"{len(met):,} images of {split.name}, such as {min(met)}, are among those that train {run} or choose its "
+        f"checkpoint, so a score on them would flatter it.{f' It has weights from {lent[0]}.' if lent else ''}"
+    )
 
 
 def default_split(store: Store, config: Config) -> str:
-    """Test-dev or val, and failing those the first of the others."""
-    counts = store.manifest["splits"]
-    names = [name for name in counts if name != "train" and counts[name]["answered"]]
-    answered = [store.split(name) for name in [name for name in ("testdev", "val") if name in names] or names]
-    if not answered:
+    if not (names := scored_splits(store, config)):
         raise InputError(f"{store.path} has no split with answers to score on, beside any train.")
-    covered = [split for split in answered if (~complete(split, store, config)).mean() <= MOST_LACKING]
-    return (covered or answered)[0].name
+    return names[0]
 
 
 def _check_coverage(split: Split, store: Store, config: Config) -> None:
@@ -179,8 +220,9 @@ def _check_coverage(split: Split, store: Store, config: Config) -> None:
     message = f"{count:,} of the {len(split):,} questions of {split.name} are on images without {what}."
     if count > MOST_LACKING * len(split):
         remedy = f"Prepare the store with {split.name}_sceneGraphs.json, or use --graphs predicted."
-        raise InputError(
-            f"{message} {'Prepare the store with their --features or photos.' if 'regions' in what else remedy}"
-        )
+        if "regions" in what or "photo" in what:
+            photos = f"Its photos have to be in {store.manifest['source']}, as they were prepared."
+            remedy = "Prepare the store with their --features or photos." if "regions" in what else photos
+        raise InputError(f"{message} {remedy}")
     if count:
         log.warning("%s They are answered without.", message)

@@ -15,9 +15,9 @@ from PIL import Image
 
 from savqa.data.examples import Example
 from savqa.data.photos import open_photo
-from savqa.data.scene import SIDES, SceneGraph, suppress
+from savqa.data.scene import SIDES, SceneGraph, iou, suppress
 from savqa.data.store import Store
-from savqa.models.explanations import Attention, Steps
+from savqa.models.explanations import Attention, Steps, mentioned
 from savqa.models.sa_vqa.graphs import Masks
 from savqa.reports.style import PALETTE, panels, styled
 
@@ -105,28 +105,66 @@ def attention(maps: Sequence[tuple[Any, Ranking]], top: int = 3, most: int = 12)
 
 
 @styled
-def explanation(found: Attention | Steps, ranking: Ranking, most: int = 6) -> Figure:
-    """One answer: the objects that drew the most attention, on the photo and as a graph, and the words that paid it."""
+def explanation(
+    found: Attention | Steps, ranking: Ranking, streams: Mapping[str, Ranking] | None = None, most: int = 6
+) -> Figure:
+    """One answer: the objects that the question names and those that drew the most attention, and who said what."""
     if isinstance(found, Steps):
         return _steps(found, ranking, most)
-    figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
-    drawn = found.boxes[:, 2] - found.boxes[:, 0] if found.weights is None else found.weights.sum(1)
-    order = suppress(found.boxes, drawn, most, 0.6)  # Detectors find one thing several times.
-    labels = [found.labels[n] for n in order]
-    draw_photo(photo, found.example.photo, found.boxes[order], labels)
-    photo.set_title(_caption(found.example, ranking))
-    if len(found.example.scene.boxes):
-        draw_scene(graph, found.example.scene, order, labels)
-    graph.axis("off")
-    if order and found.weights is not None:
-        figure.colorbar(_matrix(weights, found.weights[order], labels, found.example.words, "magma", aspect="auto"))
-        weights.set_title("Attention of each word, last block")
+    if not len(found.boxes):
+        figure, (photo, answers) = panels(1, 2, 11, 4.5)
+        order = list[int]()
     else:
-        weights.axis("off")
-    bars = answers.barh(*zip(*ranking[:10], strict=True), color=PALETTE[0])
-    answers.bar_label(bars, fmt="%.2f", padding=3, fontsize=9)
-    answers.set(title="Answers", xlabel="probability", xlim=(0, 1.1))
-    answers.invert_yaxis()
+        figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
+        drawn = found.boxes[:, 2] - found.boxes[:, 0] if found.weights is None else found.weights.sum(1)
+        order = _shown(found.boxes, drawn, found.named, most)
+        if len(found.example.scene.boxes):
+            draw_scene(graph, found.example.scene, order, [found.labels[n] for n in order])
+        graph.axis("off")
+        if found.weights is not None:
+            rows, words = [found.labels[n] for n in order], found.example.words
+            figure.colorbar(_matrix(weights, found.weights[order], rows, words, "magma", aspect="auto"))
+            weights.set_title("Attention of each word, last block")
+        else:
+            weights.axis("off")
+    draw_photo(photo, found.example.photo, found.boxes[order], [found.labels[n] for n in order])
+    photo.set_title(_caption(found.example, ranking))
+    _answers(answers, ranking[:10], streams or {})
+    return figure
+
+
+def _shown(boxes: np.ndarray, drawn: np.ndarray, named: Sequence[int], most: int) -> list[int]:
+    """The named objects, and then others up to `most`. Detectors find one thing several times."""
+    first = list(named)[: len(PALETTE)]
+    others = (n for n in suppress(boxes, drawn, 2 * most, 0.6) if iou(boxes[[n]], boxes[first]).max(initial=0) < 0.6)
+    return [*dict.fromkeys([*first, *others])][: max(most, len(first))]
+
+
+def _answers(ax: Axes, ranking: Ranking, streams: Mapping[str, Ranking]) -> None:
+    """Each stream's first answer is shown, even if it lost."""
+    shares = {"fused": dict(ranking)} | {f"{name} stream": dict(own) for name, own in streams.items()}
+    answers, height = [*dict.fromkeys([*dict(ranking), *(own[0][0] for own in streams.values())])], 0.85 / len(shares)
+    for n, (name, known) in enumerate(shares.items()):
+        places = np.arange(len(answers)) + (n - (len(shares) - 1) / 2) * height
+        bars = ax.barh(places, [known.get(answer, 0) for answer in answers], height, label=name)
+        ax.bar_label(
+            bars, [f"{known[x]:.2f}" if x in known else "" for x in answers], padding=3, fontsize=9 - len(streams)
+        )
+    ax.set_yticks(range(len(answers)), answers)
+    ax.set(title="Answers", xlabel="probability", xlim=(0, 1.1), ylim=(len(answers) - 0.5, -0.5))
+    if streams:
+        ax.legend(loc="lower right", fontsize=8)
+
+
+@styled
+def scenes(found: Sequence[tuple[Path, SceneGraph]]) -> Figure:
+    """Each photo with its graph's first objects, beside those as a graph."""
+    figure, axes = panels(len(found), 2, 12, 5 * len(found))
+    for (path, scene), photo, graph in zip(found, axes[::2], axes[1::2], strict=True):
+        shown = list(range(len(scene.boxes)))[:MOST_BOXES]
+        labels = [f"{n:02} {scene.words[scene.names[n, scene.confidences[n].argmax()]]}" for n in shown]
+        draw_photo(photo, path, scene.boxes[shown], labels)
+        draw_scene(graph, scene, shown, labels)
     return figure
 
 
@@ -192,7 +230,7 @@ def _steps(found: Steps, ranking: Ranking, most: int, top: int = 4) -> Figure:
     above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[6, 5])[:, 0]
     (photo, graph), columns = above.subplots(1, 2), below.subplots(2, len(found.nodes), squeeze=False).T
     names = [f"{n} {scene.name(n)}" for n in range(len(scene.boxes))]
-    order = suppress(scene.boxes, found.gates, most, 0.6)
+    order = _shown(scene.boxes, found.gates, list(mentioned(found.example, scene)), most)
     draw_photo(photo, found.example.photo, scene.boxes[order], [names[n] for n in order])
     photo.set_title(_caption(found.example, ranking))
     draw_scene(graph, scene, order, [names[n] for n in order])

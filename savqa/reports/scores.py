@@ -17,7 +17,11 @@ def headline(scores: dict[str, Any]) -> str:
             f" of {scores['split']} ({data}). Graphs: {scores['graphs']}{leak}; streams: "
             f"{', '.join(scores['streams'])}{noise}. The most frequent answer gets {scores['most_frequent_answer']:.2f}"
         )
-    # Older runs' scores lack these two.
+    # Older runs' scores lack these.
+    if alone := scores.get("by_stream"):
+        line += f". Alone, {' and '.join(f'the {name} stream gets {value:.2f}' for name, value in alone.items())}"
+    if seen := scores.get("seen_by_backbone"):
+        line += f". The pretrained backbone may have trained on the photos of {seen:,} questions, which flatters it"
     if scores.get("unanswered"):
         line += f". {scores['unanswered']:,} more questions have no answer, and are left out"
     if scores.get("lenient_accuracy", 0) > scores["accuracy"]:

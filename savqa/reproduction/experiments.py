@@ -19,7 +19,9 @@ SIBLINGS = {
 def families(preset: str) -> dict[str, Config]:
     """The config that each family of experiments starts from, at the size of one of SA-VQA's presets."""
     if preset in SIBLINGS:
-        return {family: PRESETS[name] for family, name in zip(FAMILIES, SIBLINGS[preset], strict=True)}
+        found = {family: PRESETS[name] for family, name in zip(FAMILIES, SIBLINGS[preset], strict=True)}
+        # The papers' models have neither a pretrained stream nor a borrowed generator.
+        return found | {"recipe": found["recipe"].set({"model.streams": "aligned", "generator.builtin": False})}
     if preset not in ("demo", "tiny"):
         raise InputError(f"{preset} is none of SA-VQA's presets, which set the size: paper, paper-small, demo, tiny.")
     base = PRESETS[preset]

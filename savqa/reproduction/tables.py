@@ -97,7 +97,7 @@ def table_3(study: Study) -> Table:
 
     def half(seed: Scored) -> Scored:
         kept = [(i, c) for i, c in zip(seed.marks.images, seed.marks.credits, strict=True) if share(i, "half") < 0.5]
-        return Scored(seed.scores, Marks(seed.marks.exam, *zip(*kept, strict=True))) if kept else seed
+        return Scored(seed.scores, Marks(seed.marks.exam, [i for i, _ in kept], [c for _, c in kept])) if kept else seed
 
     sheet = _Sheet(study)
     found = [sheet.find(experiment, half) for experiment in paper.TABLE_3]

@@ -13,20 +13,16 @@ from PIL.Image import Image
 from savqa.data.features.source import Malformed, Source
 from savqa.data.photos import open_photo
 from savqa.data.scene import Regions
-from savqa.data.words import Vocabulary
+from savqa.data.stage import Arrays, Job, derive, in_batches, read_arrays, write_arrays
+from savqa.data.words import Lexicon, Vocabulary
 from savqa.errors import InputError
-from savqa.files import digest, replacing
+from savqa.files import digest, file_digest
 from savqa.hardware import choose_device
-from savqa.progress import progress
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.scene_graphs.detectors.owlvit import OwlViT
 
 log = logging.getLogger(__name__)
-Arrays = dict[str, np.ndarray]
-Job = Sequence[tuple[str, Path, Path]]  # images, their photos, and where the result of each goes
-Spread = Callable[[Sequence[Job]], Iterable[Any]]  # does the jobs in any order, and yields once for each
 Disturb = Callable[[str, Image], Image]
-BATCH = 16
 OWN = "own:"  # before a class's name, where a store or a run names its detector
 
 
@@ -71,24 +67,25 @@ class Detected(Source):
         return self._regions("the photo", _detect(self.detector, [photo])[0])
 
     def many(
-        self, photos: Mapping[str, Path], scratch: Path, disturb: Disturb | None = None, spread: Spread | None = None
+        self,
+        photos: Mapping[str, Path],
+        scratch: Path,
+        disturb: Disturb | None = None,
+        spread: Callable[[Sequence[Job]], Iterable[Any]] | None = None,
     ) -> Iterator[tuple[str, Regions]]:
-        """Each image's regions, in order. Results are saved in `scratch` as they come, so a second call goes on."""
-        scratch.mkdir(exist_ok=True)
+        """Each image's regions, in order. They are kept in `scratch` by the photos' content, and never made twice."""
         work, identity = [], self.detector.identity()
         for image, path in photos.items():
-            key = [identity, image, str(path), path.stat().st_size, path.stat().st_mtime_ns]
+            key = [identity, file_digest(path), image if disturb else None]
             work.append((image, path, scratch / f"{digest(key)}.npz"))
         todo = [row for row in work if not row[2].exists()]
         if done := len(work) - len(todo):
-            log.info("Going on after the %s photos that are done.", f"{done:,}")
-        jobs = [todo[n : n + BATCH] for n in range(0, len(todo), BATCH)]
-        results = spread(jobs) if spread else map(functools.partial(do_job, self.detector, disturb=disturb), jobs)
-        for _ in progress(results, f"Batches of {BATCH} photos", len(jobs)):
-            pass
+            log.info("The regions of %s photos are known already.", f"{done:,}")
+        derive(todo, here := functools.partial(do_job, self.detector, disturb=disturb), spread)
         for image, path, result in work:
-            with np.load(result) as found:
-                yield image, self._regions(path, dict(found))
+            if not (found := read_arrays(result)):  # It has been damaged since.
+                here([(image, path, result)])
+            yield image, self._regions(path, found or read_arrays(result) or {})
 
     def _regions(self, where: object, found: Arrays) -> Regions:
         try:
@@ -117,6 +114,17 @@ class Detected(Source):
 
 
 @torch.no_grad()
+def queries(detector: Detector, words: Sequence[str]) -> Lexicon | None:
+    """The words as the detector's text encoder has them, if it has one."""
+    if (found := detector.embed(words)) is None:
+        return None
+    vectors = torch.as_tensor(found).cpu().half().numpy()
+    if vectors.ndim != 2 or len(vectors) != len(words):
+        raise InputError(f"{type(detector).__name__}.embed gave {list(vectors.shape)}; it takes [word, width].")
+    return Lexicon(list(words), vectors)
+
+
+@torch.no_grad()
 def _detect(detector: Detector, photos: Sequence[Image]) -> list[Arrays]:
     found = detector.detect(photos)
     if not isinstance(found, Sequence) or len(found) != len(photos) or not isinstance(found[0], Mapping):
@@ -125,14 +133,12 @@ def _detect(detector: Detector, photos: Sequence[Image]) -> list[Arrays]:
 
 
 def do_job(detector: Detector, job: Job, disturb: Disturb | None = None) -> None:
-    # One photo fills a CPU, and alone it gets the very regions that `ask` would give it.
-    size, checked = BATCH if detector.device.type == "cuda" else 1, Detected(detector)
-    for batch in (job[n : n + size] for n in range(0, len(job), size)):
+    checked = Detected(detector)
+    for batch in in_batches(job, detector.device):
         photos = [disturb(image, open_photo(path)) if disturb else open_photo(path) for image, path, _ in batch]
         for (_, path, result), found in zip(batch, _detect(detector, photos), strict=True):
             checked._regions(path, found)  # so that a mistake shows at the first photo
-            with replacing(result) as partial, partial.open("wb") as file:
-                np.savez(file, allow_pickle=False, **found)
+            write_arrays(result, found)
 
 
 def do_job_on_worker(given: str | Detector, job: Job, device: str) -> None:

@@ -1,5 +1,6 @@
 """The scene-graph generator: names, attributes and predicates for a detector's regions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -22,7 +23,22 @@ class RegionBatch:
     features: Tensor  # [region, width]
     names: Tensor  # [region, name]: the detector's confidence in each
     attributes: Tensor  # [region, attribute]: likewise
+    ranks: Tensor  # [region]: its place among its image's, which detectors give the surest first
     pairs: Tensor  # [pair, 2]: ordered pairs of regions in one image
+
+
+class ByText(nn.Module):
+    """How well each label's text fits a region, as the detector has it, and as training corrects that."""
+
+    def __init__(self, queries: Tensor, width: int) -> None:
+        super().__init__()
+        self.queries, self.trust = nn.Buffer(queries, persistent=False), nn.Parameter(torch.zeros(()))
+        self.correction = nn.Linear(width, queries.shape[1], bias=False)
+        nn.init.zeros_(self.correction.weight)
+
+    def forward(self, x: Tensor, features: Tensor) -> Tensor:
+        own = (4 * self.trust).exp() * features[:, : self.queries.shape[1]].float()
+        return (own + self.correction(x)) @ self.queries.T
 
 
 class Labeller(nn.Module):
@@ -30,7 +46,7 @@ class Labeller(nn.Module):
 
     vectors: Tensor
 
-    def __init__(self, vectors: Tensor, width: int) -> None:
+    def __init__(self, vectors: Tensor, width: int, queries: Tensor | None) -> None:
         super().__init__()
         self.register_buffer("vectors", F.normalize(vectors - vectors.mean(0), dim=-1), persistent=False)
         self.trust = nn.Parameter(torch.tensor([4.0, 6.0]).log())  # in the label itself, and in its neighbours
@@ -38,12 +54,15 @@ class Labeller(nn.Module):
         self.correction, self.bias = nn.Linear(width, vectors.shape[1]), nn.Parameter(torch.zeros(len(vectors)))
         for weights in self.correction.parameters():
             nn.init.zeros_(weights)
+        self.by_text = None if queries is None else ByText(queries, width)
 
     def meaning(self, detected: Tensor) -> Tensor:
         return F.normalize(detected @ self.vectors, dim=-1)
 
-    def forward(self, x: Tensor, detected: Tensor) -> Tensor:
+    def forward(self, x: Tensor, detected: Tensor, features: Tensor) -> Tensor:
         own, near = self.trust.exp()
+        if self.by_text:  # It has the detector's opinion already, on every label.
+            return own / 4 * detected + self.correction(x) @ self.vectors.T + self.by_text(x, features) + 4 * self.bias
         return own * detected + (near * self.meaning(detected) + self.correction(x)) @ self.vectors.T + self.bias
 
 
@@ -51,23 +70,42 @@ class SceneGraphGenerator(Network):
     terms = ("names", "attributes", "edges")
 
     def __init__(
-        self, config: Generator, names: Tensor, attributes: Tensor, predicates: int, feature_width: int
+        self,
+        config: Generator,
+        names: Tensor,
+        attributes: Tensor,
+        predicates: int,
+        feature_width: int,
+        queries: Sequence[Tensor | None] = (None, None),
     ) -> None:
+        """`names` and `attributes` are their word vectors, and `queries` the same from the detector's text encoder."""
         super().__init__()
         self.regions = nn.Linear(feature_width, config.width)
         self.labels = nn.Linear(names.shape[1] + 4, config.width)
         self.dropout = nn.Dropout(config.dropout)
-        self.names, self.attributes = Labeller(names, config.width), Labeller(attributes, config.width)
+        self.names = Labeller(names, config.width, queries[0])
+        self.attributes = Labeller(attributes, config.width, queries[1])
         self.roles, self.geometry = nn.Linear(config.width, 2 * PAIR_WIDTH), MLP(GEOMETRY, PAIR_WIDTH, PAIR_WIDTH)
         self.predicates = nn.Linear(PAIR_WIDTH, 1 + predicates)
         with torch.no_grad():
             self.predicates.bias[0] = 8.0  # Most pairs have no edge.
+        self.background = MLP(config.width + 3, PAIR_WIDTH, 1) if config.background else None
 
     def forward(self, batch: RegionBatch) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits: [region, name], [region, attribute] and [pair, 1 + predicate], where 0 is no edge."""
+        """Logits: [region, name], [region, attribute] and [pair, 1 + predicate], where 0 is no edge.
+
+        With `generator.background`, a further name at the end is that of no object.
+        """
         x = self._describe(batch)
-        names, attributes = self.names(x, batch.names), self.attributes(x, batch.attributes)
-        return names.float(), attributes.float(), self._relate(x, batch)
+        names = self.names(x, batch.names, batch.features)
+        attributes = self.attributes(x, batch.attributes, batch.features)
+        names = names.float()
+        if self.background:
+            shares = names.detach().log_softmax(1)
+            signs = torch.stack([names.detach().logsumexp(1) / 5, shares.amax(1), batch.ranks.log1p() - 2], 1)
+            nothing = self.background(torch.cat([x, 4 * signs], 1)).float()
+            names = torch.cat([names.log_softmax(1), nothing], 1)
+        return names, attributes.float(), self._relate(x, batch)
 
     def links(self, batch: RegionBatch) -> Tensor:
         """Log-probabilities of each pair's predicate, given that it has one: [pair, predicate]."""
@@ -95,6 +133,15 @@ def label_loss(logits: Tensor, labels: Tensor) -> Loss:
     """Cross-entropy for each row of labels, [n, 2]: a row of the logits and its class. A row may have several."""
     rows, classes = labels.T
     return Loss(F.cross_entropy(logits.index_select(0, rows), classes, reduction="sum"), len(labels))
+
+
+def name_loss(logits: Tensor, labels: Tensor, background: float) -> Loss:
+    """With the regions that have no label, at the weight `background`."""
+    loss = label_loss(logits, labels)
+    if not background:
+        return loss
+    unnamed = torch.ones_like(logits[:, 0]).index_fill(0, labels[:, 0], 0)
+    return Loss(loss.sum - background * (logits.log_softmax(1)[:, -1] * unnamed).sum(), loss.count)
 
 
 def edge_loss(logits: Tensor, edges: Tensor) -> Loss:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from savqa.config import Generator
-from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph, iou
+from savqa.data.scene import BOX_PREDICATES, SIDES, Regions, SceneGraph, iou
 from savqa.data.store import Store
-from savqa.data.words import Lexicon
+from savqa.data.words import QUERIES, Lexicon
 from savqa.files import read_json, write_json
 from savqa.hardware import moved
 from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator
@@ -24,9 +24,14 @@ class Labels:
     names: Lexicon
     attributes: Lexicon
     predicates: Lexicon
+    queries: Lexicon | None = None  # the names and attributes, as the detector's text encoder has them
+
+    @property
+    def kinds(self) -> dict[str, Lexicon]:
+        return {"names": self.names, "attributes": self.attributes, "predicates": self.predicates}
 
     @classmethod
-    def collect(cls, store: Store, images: Sequence[str]) -> "Labels":
+    def collect(cls, store: Store, images: Sequence[str], config: Generator) -> "Labels":
         graphs, lexicon = store.split("train").graphs, store.lexicon
         found: dict[str, set[int]] = {"names": set(), "attributes": set(), "predicates": set()}
         for scene in map(graphs.__getitem__, images):
@@ -35,16 +40,22 @@ class Labels:
             found["predicates"].update(scene.edges[:, 1].tolist())
         detector = store.detector_labels
         words = {kind: {lexicon.words[n] for n in ids} | {*detector.get(kind, ())} for kind, ids in found.items()}
-        return cls(**{kind: lexicon.only(sorted(labels)) for kind, labels in words.items()})
+        words["predicates"] -= set() if config.sides else {*SIDES}
+        by_text = store.queries if config.queries else None
+        queries = by_text and by_text.only(sorted(words["names"] | words["attributes"]))
+        return cls(**{kind: lexicon.only(sorted(labels)) for kind, labels in words.items()}, queries=queries)
 
     def save(self, folder: Path) -> None:
         self.names.plus(self.attributes).plus(self.predicates).save(folder)
-        write_json(folder / "labels.json", {kind: lexicon.words for kind, lexicon in vars(self).items()})
+        write_json(folder / "labels.json", {kind: lexicon.words for kind, lexicon in self.kinds.items()})
+        if self.queries:
+            self.queries.save(folder / QUERIES)
 
     @classmethod
     def load(cls, folder: Path) -> "Labels":
-        lexicon = Lexicon.load(folder)
-        return cls(**{kind: lexicon.only(words) for kind, words in read_json(folder / "labels.json").items()})
+        lexicon, kinds = Lexicon.load(folder), read_json(folder / "labels.json")
+        queries = Lexicon.load(folder / QUERIES) if (folder / QUERIES).exists() else None
+        return cls(**{kind: lexicon.only(words) for kind, words in kinds.items()}, queries=queries)
 
 
 class Labelling:
@@ -53,13 +64,16 @@ class Labelling:
     def __init__(self, labels: Labels, config: Generator, lexicon: Lexicon, feature_width: int) -> None:
         self.labels, self.config, self.feature_width = labels, config, feature_width
         self.lexicon = lexicon.plus(labels.names).plus(labels.attributes).plus(labels.predicates)
-        kinds = vars(labels).items()
+        kinds = labels.kinds.items()
         self.row = {kind: known.rows(lexicon.words) for kind, known in kinds}  # from the regions' words
         self.word = {kind: self.lexicon.ids(known.words) for kind, known in kinds}  # back to `lexicon`
 
     def model(self) -> SceneGraphGenerator:
-        names, attributes = torch.tensor(self.labels.names.vectors), torch.tensor(self.labels.attributes.vectors)
-        return SceneGraphGenerator(self.config, names, attributes, len(self.word["predicates"]), self.feature_width)
+        kinds, known = (self.labels.names, self.labels.attributes), self.labels.queries
+        names, attributes = (torch.tensor(kind.vectors) for kind in kinds)
+        queries = [torch.tensor(known.only(kind.words).vectors) if known else None for kind in kinds]
+        predicates = len(self.word["predicates"])
+        return SceneGraphGenerator(self.config, names, attributes, predicates, self.feature_width, queries)
 
     def batch(self, images: Sequence[Regions], asked: np.ndarray | None = None) -> RegionBatch:
         """With the pairs `asked`, or else with every pair."""
@@ -80,6 +94,7 @@ class Labelling:
             joined("features"),
             detected("names", joined("confidences")),
             detected("attributes", joined("attribute_confidences")),
+            np.concatenate([np.arange(len(regions.boxes), dtype=np.float32) for regions in images]),
             asked,
         )
         return RegionBatch(*map(torch.as_tensor, arrays))
@@ -92,7 +107,7 @@ class Labelling:
         def top(x: torch.Tensor, k: int) -> list[np.ndarray]:
             return [part.cpu().numpy() for part in x.topk(min(k, x.shape[-1]))]
 
-        confidences, candidates = top(names, self.config.candidates)
+        confidences, candidates = top(names[:, : len(self.word["names"])], self.config.candidates)
 
         def best(x: torch.Tensor, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             """The k largest cells, row by row: their values, rows and columns."""

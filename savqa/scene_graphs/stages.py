@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from savqa.config import Config
-from savqa.data.division import annotated_images
-from savqa.data.scene import Regions, SceneGraph, match
+from savqa.data.division import annotated_images, held_out_images
+from savqa.data.scene import SIDES, Regions, SceneGraph, match
 from savqa.data.stage import stage, write_graphs
 from savqa.data.store import Store
 from savqa.data.table import Records
 from savqa.files import write_json
 from savqa.progress import progress
 from savqa.scene_graphs.folds import OnRegions, add_folds, deal, identities
-from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator, edge_loss, label_loss
+from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator, edge_loss, label_loss, name_loss
 from savqa.scene_graphs.labels import Labelling, Labels, is_trained, labeller, pairs
 from savqa.source import package_code
 from savqa.task import Fit, Loss, Tally, add
@@ -34,7 +34,9 @@ def train_generator(store: Store, config: Config, fit: Fit) -> Path:
     def build(folder: Path) -> None:
         if not images:
             return write_json(folder / "scores.json", {})
-        Labels.collect(store, images).save(folder)
+        # By its text, a label is found even if no graph with regions has it.
+        every = sorted({*store.split("train").graphs} - held_out_images(store, config.held_out))
+        Labels.collect(store, every if config.generator.queries else images, config.generator).save(folder)
         log.info("Training the generator on %s images.", f"{len(images):,}")
         fit(Generating(store, config, folder, sorted(images)), folder)
         add_generator_folds(folder, store, config, images, fit)
@@ -97,7 +99,8 @@ class Generating(OnRegions):
             attributes.append([region_start + region, row["attributes"][truth.attributes[n, 1]]])
             ends = found[pairs(len(found))]
             pair, n = np.nonzero((ends[:, :1] == truth.edges[:, 0]) & (ends[:, 1:] == truth.edges[:, 2]))
-            edges.append([pair_start + pair, 1 + row["predicates"][truth.edges[n, 1]]])
+            predicate = row["predicates"][truth.edges[n, 1]]
+            edges.append([pair_start + pair, np.where(predicate < 0, -1, 1 + predicate)])
             region_start, pair_start = region_start + len(found), pair_start + len(ends)
         found_in_all = (np.concatenate(part, 1).T for part in (names, attributes, edges))
         targets = [torch.as_tensor(part[part[:, 1] >= 0]) for part in found_in_all]  # A borrowed list may lack a label.
@@ -106,14 +109,15 @@ class Generating(OnRegions):
     def losses(self, model: SceneGraphGenerator, batch: tuple[RegionBatch, list[Tensor]]) -> dict[str, Loss]:
         logits, targets = model(batch[0]), batch[1]
         return {
-            "names": label_loss(logits[0], targets[0]),
+            "names": name_loss(logits[0], targets[0], self.config.generator.background),
             "attributes": label_loss(logits[1], targets[1]),
             "edges": edge_loss(logits[2], targets[2]),
         }
 
     def tally(self, model: SceneGraphGenerator, batch: np.ndarray) -> Tally:
         images = map(self._image, batch)
-        return add(recall(self.labelling.graph(model, regions), truth, found) for regions, truth, found in images)
+        graph, sides = partial(self.labelling.graph, model), self.config.generator.sides
+        return add(recall(graph(regions), truth, found, sides) for regions, truth, found in images)
 
     def merit(self, scores: dict[str, float]) -> float:
         return sum(value for name, value in scores.items() if "recall" in name)
@@ -123,12 +127,13 @@ class Generating(OnRegions):
         return regions, truth, match(regions.boxes, truth.boxes)
 
 
-def recall(predicted: SceneGraph, truth: SceneGraph, found: np.ndarray) -> Tally:
+def recall(predicted: SceneGraph, truth: SceneGraph, found: np.ndarray, sides: bool = True) -> Tally:
     """Names over matched regions; attributes and edges over those of the objects that some region matches."""
     matched, objects = found >= 0, set(found[found >= 0].tolist())
     named = predicted.names[matched] == truth.names[found[matched]]
     attributes = {(n, attribute) for n, attribute in truth.attributes.tolist() if n in objects}
     edges = {(a, predicate, b) for a, predicate, b in truth.edges.tolist() if {a, b} <= objects}
+    edges = {edge for edge in edges if sides or truth.words[edge[1]] not in SIDES}
     return {
         "objects_found": (len(objects), len(truth.boxes)),
         "name_recall_1": (named[:, 0].sum(), len(named)),

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from savqa.files import read_rows, replacing
-from savqa.task import WEIGHTS, Network, fill, open_tensors, read_tensors, write_tensors
+from savqa.task import STATE, WEIGHTS, Network, fill, open_tensors, read_tensors, write_tensors
 
-STATE, METRICS = "checkpoint.safetensors", "metrics.jsonl"
+METRICS = "metrics.jsonl"
 
 
 @dataclass

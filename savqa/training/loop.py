@@ -16,7 +16,7 @@ from savqa.config import Schedule
 from savqa.errors import InputError
 from savqa.files import write_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, keep_freed_memory
-from savqa.task import Fit, Network, Task, add
+from savqa.task import STATE, Fit, Network, Task, add
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
 from savqa.training.loader import fed
@@ -137,6 +137,6 @@ def pretrainer(fit: Fit, device: torch.device) -> Fit:
             groups = {"held_out": task.held_out, "trained_on": task.training[:SAMPLE]}
             scores = {name: measure(task, model, rows, device) for name, rows in groups.items()}
             write_json(folder / "scores.json", scores, indent=1)
-        (folder / checkpoint.STATE).unlink(missing_ok=True)
+        (folder / STATE).unlink(missing_ok=True)
 
     return pretrain

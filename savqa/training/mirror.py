@@ -20,7 +20,7 @@ from savqa.training.space import RUNGS
 from savqa.training.tracking import Record, Tracker
 
 log = logging.getLogger(__name__)
-STAGES = ("generator", "sns")
+STAGES = ("generator", "sns", "photo")
 PATIENCE = 60  # seconds that a finished training waits for the server
 
 
@@ -158,8 +158,8 @@ def measurements(run: Run) -> Iterator[tuple[str, float, int]]:
     for stage in STAGES:
         if rows := run.curves(stage):
             yield from curve_points(rows, f"stages/{stage}/")
-            kept = read_json(run.path / stage / "scores.json")
-            yield from _numbers(f"stages/{stage}/kept", kept, int(rows[-1]["step"]))
+            if (kept := run.path / stage / "scores.json").exists():
+                yield from _numbers(f"stages/{stage}/kept", read_json(kept), int(rows[-1]["step"]))
 
 
 def curve_points(rows: Iterable[Mapping[str, float]], prefix: str = "") -> Iterator[tuple[str, float, int]]:

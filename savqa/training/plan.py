@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from savqa.config import Config, spelt
-from savqa.data.division import Used, annotated_images, answer_list, divide, held_out_images
+from savqa.data.division import Used, annotated_images, answer_list, divide, held_out_images, scored_splits
 from savqa.data.examples import Examples
-from savqa.data.stage import adopt
+from savqa.data.features.networks import same_network
+from savqa.data.stage import Spread, adopt
 from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import build_once, vacate, write_json
@@ -25,8 +26,8 @@ from savqa.scene_graphs.folds import FOLDS
 from savqa.scene_graphs.labels import is_trained
 from savqa.scene_graphs.stages import add_generator_folds, predicted_graphs, train_generator
 from savqa.source import package_code
-from savqa.task import WEIGHTS, Fit
-from savqa.training.checkpoint import STATE, read_progress
+from savqa.task import STATE, WEIGHTS, Fit
+from savqa.training.checkpoint import read_progress
 from savqa.training.loop import pretrainer
 from savqa.training.monitor import fit_here
 from savqa.training.run import FORMAT, Run
@@ -46,6 +47,7 @@ class Plan:
         self.store, self.parts, self.parent, self.donor = store, Parts.of(parts), parent, donor
         self.kind = find_model(config, self.parts)
         self.config = self._settle(config)
+        self.kind = find_model(self.config, self.parts)  # The store can decide the streams.
         names = ["model", "loss", *self.kind.part_names(self.config)]
         if unused := self.parts.keys() - names:
             raise InputError(f"The part {min(unused)!r} is not used by this model. Its parts are {', '.join(names)}.")
@@ -54,12 +56,13 @@ class Plan:
 
     def _settle(self, config: Config) -> Config:
         """The config with what depends on the store, on own parts and on the donor filled in."""
-        store, donor = self.store, self.donor
+        store = self.store
         config = with_settings(config, self.kind, self.parts.get("loss"), self.parent.config if self.parent else None)
         if "model" in self.parts:
             config = config.set({"model.streams": self.kind.__name__})
         if config.graphs == "auto":
-            config = config.set({"graphs": "predicted" if store.regions or donor else "true"})
+            config = config.set({"graphs": "predicted" if store.regions or self.donor else "true"})
+        donor = self.donor = self.donor or self._builtin_generator(config)
         self.has_generator = is_trained(donor.path / "generator") if donor else bool(annotated_images(store, config)[0])
         config = with_inputs(self.kind.settle(with_inputs(config, self.parts), store, self.has_generator), self.parts)
         if config.uses_regions and not (store.regions if config.generated else store.feature_width):
@@ -67,6 +70,8 @@ class Plan:
             raise InputError(f"{wanted}, and {store.path} has none. Prepare it with --features or --detector.")
         if config.wrong_names and config.graphs_used not in ("true", "named"):
             raise InputError("wrong_names replaces annotated names, so it takes --graphs true or named.")
+        if not (store.queries and config.generated):
+            config = config.set({"model.queries": False, "generator.queries": False})
         if donor:
             if not config.generated or not donor.config.generated:
                 raise InputError(f"--generator takes predicted graphs, both in this training and in {donor.path}.")
@@ -85,10 +90,18 @@ class Plan:
         log.info("There is nothing to train a generator on, so the regions' own labels make the graphs.")
         return config.set({"model.supernode": "even"}) if config.model.supernode == "sns" else config
 
+    def _builtin_generator(self, config: Config) -> Run | None:
+        store, wanted = self.store, config.generator.builtin and with_inputs(config, self.parts).generated
+        if not (wanted and store.queries and config.model.supernode != "sns") or annotated_images(store, config)[0]:
+            return None
+        run = Run("builtin:photos")
+        ours, theirs = store.manifest["signatures"], run.manifest["signatures"]
+        return run if ours["vectors"] == theirs["vectors"] and same_network(ours, theirs) else None
+
     def _check_parent(self, parent: Run) -> None:
         parent.check_parts(self.parts)
         theirs, ours = parent.config.flat(), self.config.flat()
-        for key in ("model.streams", *self.kind.shape):
+        for key in self.kind.shared(parent.config):
             if theirs[key] != ours[key]:
                 had = spelt(theirs[key])
                 raise InputError(
@@ -123,7 +136,7 @@ class Plan:
         trained, held = ({split.images[n] for n in np.unique(split.image[rows])} for rows in self.division)
         annotated = annotated_images(store, config) if config.generated and not self.donor else ([], [])
         trained, held = trained.union(annotated[0], self.kind.other_images(config, store)), held.union(annotated[1])
-        used = Used(sorted(trained), sorted(held - self.seen), store.identify(trained | held))
+        used = Used(sorted(trained), sorted(held - self.seen), store.identify(trained | held), store.collection)
         earlier = [vars(record) for other in (self.parent, self.donor) if other for record in other.images]
         manifest = {
             "format": FORMAT,
@@ -180,6 +193,12 @@ class Plan:
             raise InputError(f"{run.path} has no {STATE} to go on from. Give another --out, with this run as --init.")
         if epochs != run.config.train.epochs and epochs <= (done := read_progress(run.path).epochs):
             raise InputError(f"{run.path} has trained {done} epochs already. Ask for more, or give another --out.")
+
+    def derive(self, device: torch.device, spread: Spread | None = None) -> None:
+        """What the model derives from the photos that it will train and be scored on."""
+        if "photo" in self.config.reads:
+            names = ["train", *scored_splits(self.store, self.config)[:1]]
+            self.kind.derive(self.config, self.parts, self.store.photos_of(names), device, spread)
 
     def task(self, run: Run, device: torch.device, fit: Fit) -> Answering:
         """Builds every stage on the way. The run gets its own copy of those that it needs, and trains with that."""

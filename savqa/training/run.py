@@ -21,7 +21,17 @@ from savqa.data.features.networks import same_network
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.errors import InputError
-from savqa.files import PathLike, build_once, digest, read_json, read_manifest, read_rows, replacing, write_json
+from savqa.files import (
+    BUILTIN,
+    PathLike,
+    build_once,
+    digest,
+    read_json,
+    read_manifest,
+    read_rows,
+    replacing,
+    write_json,
+)
 from savqa.hardware import uses_bfloat16
 from savqa.metrics import Marks
 from savqa.models.calibration import CALIBRATION, temperature
@@ -30,21 +40,21 @@ from savqa.models.parts import Parts
 from savqa.models.registry import find_model
 from savqa.presets import load_config
 from savqa.source import PACKAGE
-from savqa.task import WEIGHTS, read_tensors
-from savqa.training.checkpoint import METRICS, STATE
+from savqa.task import STATE, WEIGHTS, read_tensors
+from savqa.training.checkpoint import METRICS
 from savqa.training.migrations import first_hash, migrated
 
 FORMAT = 2
 # What no longer changes once its stages are built.
-FIXED = ("answers.json", "images.json", "generator", "sns", "categories", "vocabulary.json", "bert")
-FINAL = ("config.json", WEIGHTS, CALIBRATION, METRICS, "scores.json", "marks.json")  # once it has finished
+FIXED = ("answers.json", "images.json", "generator", "sns", "categories", "vocabulary.json", "bert", "photo")
+FINAL = ("config.json", WEIGHTS, CALIBRATION, "fusion.json", METRICS, "scores.json", "marks.json")  # once finished
 
 
 class Run:
     """Opening one verifies its files."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).resolve()
+        self.path = _builtin(str(path)) if str(path).startswith("builtin:") else Path(path).resolve()
         manifest = read_manifest(self.path / "run.json", "run", FORMAT)
         lost = damaged(self.path, manifest.get("files", {}))
         if not lost:
@@ -67,6 +77,10 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
+
+    def __str__(self) -> str:
+        """As a command takes it."""
+        return f"builtin:{self.path.name}" if self.path.parent == BUILTIN.resolve() else str(self.path)
 
     @classmethod
     def completed(cls, run: "Run | PathLike") -> "Run":
@@ -124,7 +138,8 @@ class Run:
 
     @property
     def identity(self) -> dict[str, str]:
-        return {"name": self.path.name, "weights": checksum(self.path / WEIGHTS), "model": self.model}
+        name = str(self) if str(self).startswith("builtin:") else self.path.name
+        return {"name": name, "weights": checksum(self.path / WEIGHTS), "model": self.model}
 
     def load(self, config: Config, lexicon: Lexicon, parts: Parts, device: torch.device) -> Model:
         """Its model, ready to answer."""
@@ -149,6 +164,8 @@ class Run:
                 f"{self.path} was trained on the regions of another network ({ours['regions']}) than {store.path} has "
                 f"({theirs['regions'] or 'none'}). Prepare it with the detector or feature files from the same source."
             )
+        if regions and self.config.model.queries and not store.queries:
+            raise InputError(f"{store.path} is too old to have the detector's view of its words. Prepare it anew.")
 
     def update(self, **changes: Any) -> None:
         write_json(self.path / "run.json", self.manifest | changes, indent=1)
@@ -194,6 +211,12 @@ class Run:
         _copy_training(continuation, self.path)
         for folder in self.path.glob(".to-epoch-*"):
             shutil.rmtree(folder.rename(folder.with_name(f".old{folder.name}")))  # Half of one must not be resumed.
+
+
+def _builtin(name: str) -> Path:
+    if name not in (names := ("builtin:photos", "builtin:graphs")):
+        raise InputError(f"There is no run {name}. The built-in ones are {' and '.join(names)}.")
+    return (BUILTIN / name.removeprefix("builtin:")).resolve()
 
 
 def check_parts(folder: Path, trained: dict[str, Any], parts: Parts, without: Collection[str] = ()) -> None:

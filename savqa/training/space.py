@@ -78,6 +78,8 @@ def _values(key: str, given: Any, config: Config, target: str) -> Range | list[A
 
     if key in FIXED:
         raise InputError(f"{key} cannot be searched: trials must be scored on the same questions, graphs and seed.")
+    if key.startswith("photo.") and "aligned" in config.model.streams:
+        raise InputError(f"A trial of two streams trains only the graph's. To search {key}, use --preset photo.")
     if target == "sns" and not key.startswith("sns."):
         raise InputError(f"With --target sns only the keys of sns can be searched, and {key} is none.")
     if hasattr(given, "categories"):  # Ray Tune's choice, uniform, loguniform and randint

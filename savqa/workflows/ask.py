@@ -1,8 +1,8 @@
-"""One question about one photo or scene graph."""
+"""Questions about one photo or scene graph."""
 
 import os
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,39 +13,39 @@ from savqa.data import text
 from savqa.data.checks import MAX_CHARACTERS
 from savqa.data.datasets import gqa
 from savqa.data.examples import Example
-from savqa.data.photos import open_photo
-from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
-from savqa.data.words import Lexicon, Vocabulary
+from savqa.data.scene import Regions, SceneGraph
+from savqa.data.words import Vocabulary
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, digest
-from savqa.hardware import choose_device
+from savqa.hardware import SCORED_AT_ONCE
 from savqa.models.parts import Parts, UserParts
-from savqa.models.sa_vqa.selection import weigher
 from savqa.questions.spelling import Speller
 from savqa.questions.taxonomy import action
 from savqa.reports import pictures
-from savqa.reports.evaluation import Ranking, rank
+from savqa.reports.evaluation import Ranking, rankings
 from savqa.reports.style import check_figure, save_figure
-from savqa.scene_graphs.detection import Detected, open_detector
 from savqa.scene_graphs.detectors.detector import Detector
-from savqa.scene_graphs.labels import labeller
 from savqa.training.run import Run
+from savqa.workflows.graph import Grapher, Photo
 
-Image = PathLike | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
+Image = Photo | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
 
 
 class Answers(Ranking):
-    """Answers with their probabilities, the likeliest first. `notes` say why they may not be trusted."""
+    """Answers with their probabilities, the likeliest first.
 
-    def __init__(self, ranking: Ranking, notes: list[str]) -> None:
+    `notes` say why they may not be trusted, and `streams` has each stream's own answers, where there are two.
+    """
+
+    def __init__(self, ranking: Ranking, notes: list[str], streams: dict[str, Ranking]) -> None:
         super().__init__(ranking)
-        self.notes = notes
+        self.notes, self.streams = notes, streams
 
 
 def ask(
-    run: Run | PathLike,
-    image: Image,
-    question: str,
+    run: Any = None,
+    image: Any = None,
+    question: Any = None,
     *,
     top: int = 5,
     figure: PathLike | None = None,
@@ -53,11 +53,18 @@ def ask(
     vectors: PathLike | None = None,
     device: str = "auto",
     parts: UserParts = None,
-) -> Answers:
-    """The `top` answers and their probabilities, with a picture of them in the file `figure`. The run stays loaded."""
+) -> Any:
+    """`ask(image, question)` or `ask(run, image, question)`: the `top` answers and their probabilities.
+
+    Without a run, the built-in one that fits the image answers. A list of questions gives a list of such answers.
+    `figure` is a file for a picture of one. The run stays loaded.
+    """
+    if question is None or image is None:
+        run, image, question = None, run, image if question is None else question
+    _check_questions(question)
     if figure is not None:
         check_figure(figure, "ask")
-    run = Run.completed(run)
+    run = Run.completed(run or ("builtin:graphs" if _is_graph(image) else "builtin:photos"))
     state = run.manifest["id"], len(run.manifest["provenance"]), digest(Parts.of(parts).record)
     asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))
     if figure is not None:
@@ -72,102 +79,100 @@ def _loaded(
     return Asker(path, detector=detector, vectors=vectors, device=device, parts=dict(parts))
 
 
+def _is_graph(image: Image) -> bool:
+    is_file = isinstance(image, str | os.PathLike) and Path(image).suffix.lower() == ".json"
+    return is_file or isinstance(image, SceneGraph | Mapping)
+
+
+def _check_questions(given: Any) -> list[str]:
+    questions = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+    for question in questions:
+        if not isinstance(question, str):
+            raise InputError(f"The question is {question!r}; it takes a text, or a list of them.")
+        if not 0 < (length := len(question.strip())) <= MAX_CHARACTERS:
+            raise InputError(f"The question has {length:,} characters; it takes 1 to {MAX_CHARACTERS:,}.")
+    return questions
+
+
 class Asker:
     """A run, loaded once. `detector` says where its detector is now, and `vectors` its GloVe file, if it had one."""
 
     def __init__(
         self,
-        run: Run | PathLike,
+        run: Run | PathLike = "builtin:photos",
         *,
         detector: str | Detector | None = None,
         vectors: PathLike | None = None,
         device: str = "auto",
         parts: UserParts = None,
     ) -> None:
-        self.run, self.device, self.parts = Run.completed(run), choose_device(device), Parts.of(parts)
+        self.run, self.parts = Run.completed(run), Parts.of(parts)
         self.run.check_parts(self.parts)
-        self.glove, self.known = Path(vectors) if vectors else None, Lexicon([], np.zeros(0))
-        self.width, self.detector = self.run.manifest["feature_width"], detector or self.run.manifest["detector"]
-        self.model = self.run.load(self.run.config, self._lexicon(["the"]), self.parts, self.device)
-        self.last: tuple[Any, Regions, SceneGraph] | None = None
-        if self.run.manifest["detector"] and self.run.config.graphs_used != "true":
-            self._eyes  # noqa: B018 (loads the detector now, so that the first question does not wait)
+        self.grapher, config = Grapher(self.run, detector, vectors, device), self.run.config
+        self.model = self.run.load(config, self.grapher.lexicon(["the"]), self.parts, self.grapher.device)
 
-    def __call__(self, image: Image, question: str, top: int = 5) -> Answers:
+    def __call__(self, image: Image, question: str | Sequence[str], top: int = 5) -> Any:
+        """`Answers`, or for a list of questions a list of them."""
         check_count("top", top)
-        example, respelt = self._read(image, question)
-        notes = [f'"{word}" was read as "{meant}".' for word, meant in respelt.items()]
-        return Answers(rank(self.model, example)[:top], notes + self.model.notes(example))
+        questions, size, found = _check_questions(question), SCORED_AT_ONCE[self.model.device.type], []
+        shown = self._show(image)
+        for start in range(0, len(questions), size):
+            examples, respelt = self._read(*shown, questions[start : start + size])
+            for example, slips, (ranking, streams) in zip(
+                examples, respelt, rankings(self.model, examples), strict=True
+            ):
+                notes = [f'"{word}" was read as "{meant}".' for word, meant in slips.items()]
+                alone = {name: own[:top] for name, own in streams.items()}
+                found.append(Answers(ranking[:top], notes + self.model.notes(example), alone))
+        return found[0] if isinstance(question, str) else found
 
     def figure(self, image: Image, question: str, top: int = 5) -> Figure:
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
         check_count("top", top)
         example = self.example(image, question)
-        return pictures.explanation(self.model.explain(example), rank(self.model, example)[:top])
+        [(ranking, streams)] = rankings(self.model, [example])
+        return pictures.explanation(self.model.explain(example), ranking[:top], streams)
 
     def example(self, image: Image, question: str) -> Example:
         """What the model is shown, in a lexicon of its own words."""
-        return self._read(image, question)[0]
+        if not isinstance(question, str):
+            raise InputError("A figure shows one question. Give it as a text, not as a list.")
+        return self._read(*self._show(image), _check_questions(question))[0][0]
 
-    def _read(self, image: Image, question: str) -> tuple[Example, dict[str, str]]:
-        """With the words that were taken for slips."""
-        if not 0 < (length := len(question.strip())) <= MAX_CHARACTERS:
-            raise InputError(f"The question has {length:,} characters; it takes 1 to {MAX_CHARACTERS:,}.")
-        reads, regions, photo = self.run.config.reads, Regions.none(self.width), None
-        if not isinstance(image, str | os.PathLike | SceneGraph | Mapping):
-            raise InputError(f"The image is a {type(image).__name__}; it takes a photo's path, or a scene graph.")
-        if isinstance(image, str | os.PathLike) and Path(image).suffix.lower() == ".json":
-            image = gqa.read_graph(Path(image))
-        if not isinstance(image, SceneGraph | Mapping):
-            scene, found = self._look(photo := Path(image))
-            regions = found if "features" in reads else regions
-        elif "features" in reads and self.width:
-            raise InputError(f"{self.run.path} reads regions' features, and a scene graph has none. Give it a photo.")
-        else:
+    def _show(self, image: Any) -> tuple[SceneGraph, Regions, Path | None]:
+        """What the model reads of it."""
+        config, width = self.run.config, self.grapher.width
+        scene, regions, photo = SceneGraph.annotated([]), Regions.none(width), None
+        if not _is_graph(image):
+            photo = self.grapher.file(image)
+            if config.reads != ("photo",):
+                scene, found = self.grapher.look(photo)
+                regions = found if "features" in config.reads else regions
+        elif "photo" in config.reads or ("features" in config.reads and width):
+            what = "the photo itself" if "photo" in config.reads else "regions' features, and a scene graph has none"
+            raise InputError(f"{self.run} reads {what}. Give it a photo, or ask builtin:graphs.")
+        elif isinstance(image, SceneGraph | Mapping):
             scene = gqa.given_graph(image) if isinstance(image, Mapping) else image
-        words, [(tokens, heads)] = Vocabulary(), text.parse([question])
-        scene = scene if "graph" in reads else SceneGraph.annotated([])
+        else:
+            scene = gqa.read_graph(Path(image))
+        return scene if "graph" in config.reads else SceneGraph.annotated([]), regions, photo
+
+    def _read(
+        self, scene: SceneGraph, regions: Regions, photo: Path | None, questions: Sequence[str]
+    ) -> tuple[list[Example], list[dict[str, str]]]:
+        """With each question's words that were taken for slips."""
+        words, parses = Vocabulary(), list(text.parse(questions))
         scene, regions = scene.renumbered(words), regions.renumbered(words)
         for verb in filter(None, [*map(action, words)]):  # An edge's verb can be the answer, so it needs a vector.
             words[verb]
-        speller = Speller([*words, *self.run.answers])
-        ids = np.array([words[speller(token)] for token in tokens], np.int32)
-        example = Example(question, ids, np.array(heads, np.int16), scene, regions, self._lexicon(words.words), photo)
-        return example, {word: meant for word, meant in speller.read.items() if word != meant}
-
-    def _lexicon(self, words: list[str]) -> Lexicon:
-        if new := [word for word in dict.fromkeys(words) if word not in self.known.index]:
-            vectors, signature = text.word_vectors([*new, "the"], self.glove)
-            if signature != (trained := self.run.manifest["signatures"]["vectors"]):
-                raise InputError(
-                    f"{self.run.path} was trained on vectors {trained}, not {signature}. Give --vectors the same."
-                )
-            self.known = Lexicon(new, vectors[:-1]).plus(self.known) if self.known.words else Lexicon(new, vectors[:-1])
-        return self.known.only(words)
-
-    def _look(self, photo: Path) -> tuple[SceneGraph, Regions]:
-        source, label = self._eyes
-        key = photo.is_file() and (photo.resolve(), photo.stat().st_size, photo.stat().st_mtime_ns)
-        if not self.last or self.last[0] != key:
-            regions = source.one(open_photo(photo))
-            self.last = key, regions, label(regions)
-        return self.last[2], self.last[1]
-
-    @cached_property
-    def _eyes(self) -> tuple[Detected, Any]:
-        """The detector, and the function from its regions to a graph."""
-        run, config = self.run, self.run.config
-        if config.graphs_used == "true" or not run.manifest["detector"]:
-            origin = "true scene graphs" if config.graphs_used == "true" else "regions from a feature file"
-            raise InputError(
-                f"{run.path} was trained on {origin}, so it cannot take a photo. Prepare a store with --detector "
-                f"owlvit, and train on that; --init can start from a run on true graphs."
-            )
-        source = Detected(open_detector(self.detector, str(self.device), run.manifest["signatures"]))
-        for word in BOX_PREDICATES:
-            source.vocabulary[word]
-        generator, words = run.path / "generator", self._lexicon(source.vocabulary.words)
-        lexicon, label = labeller(generator, generator, config.generator, words, self.width, self.device)
-        config = config if config.generated else config.set({"model.supernode": "generator"})
-        weigh = weigher(config, lexicon, self.width, generator, self.device, run.path / "sns")
-        return source, lambda regions: weigh(label(regions), regions)
+        speller, examples = Speller([*words, *self.run.answers]), []
+        spelt = [[*map(speller, tokens)] for tokens, _ in parses]
+        ids = [np.array([words[token] for token in tokens], np.int32) for tokens in spelt]
+        lexicon = self.grapher.lexicon(words.words)
+        for question, tokens, numbers, (_, heads) in zip(questions, spelt, ids, parses, strict=True):
+            queries = self.grapher.queries(tokens) if self.run.config.model.queries else None
+            given = np.array(heads, np.int16), scene, regions, lexicon, photo
+            examples.append(Example(question, numbers, *given, queries=queries))
+        if "photo" in self.run.config.reads:  # Such a model reads the question as it was typed.
+            return examples, [{} for _ in parses]
+        return examples, [{word: speller(word) for word in tokens if word != speller(word)} for tokens, _ in parses]

@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 from zipfile import ZipFile, ZipInfo, is_zipfile
 
-from savqa.config import REVISIONS
+from savqa.data import hub
 from savqa.data.datasets.archives import DAMAGE, LOCK, PACKED, SELDOM_READ, check_space, extract, scratch_in
 from savqa.errors import InputError
 from savqa.files import PathLike, locked, read_json, write_json
@@ -33,7 +33,6 @@ ARCHIVES = {
     },
     "glove": {"always": [f"{STANFORD}/glove.840B.300d.zip"]},
 }
-MODELS = {"owlvit": "google/owlvit-base-patch32", "bert": "google-bert/bert-base-uncased"}
 CHUNK, PATIENCE = 1 << 20, 60  # bytes, and seconds
 Listing = dict[str, list[int]]  # each file's size and CRC, by its path in the folder
 
@@ -233,16 +232,10 @@ def _fetch(url: str, path: Path, size: int) -> None:
 
 
 def _download_models(folder: Path) -> None:
-    from huggingface_hub import snapshot_download
-
-    log.info("This needs 1.1 GB of space in %s, and as much in the hub's cache.", folder)
-    files, patterns = dict[str, Path](), ["*.json", "*.txt", "*.safetensors"]
-    for name, source in MODELS.items():
-        with _fetching(source):
-            cached = snapshot_download(
-                source, revision=REVISIONS[source], allow_patterns=patterns, ignore_patterns="*/*"
-            )
-        files |= {f"{name}/{path.name}": path for pattern in patterns for path in Path(cached).glob(pattern)}
+    size = sum(size for _, size in hub.MODELS.values())
+    log.info("This needs %.1f GB of space in %s, and as much in the hub's cache.", size, folder)
+    cached = {name: hub.from_hub(source) for source, (name, _) in hub.MODELS.items()}
+    files = {f"{name}/{path.name}": path for name in cached for kind in hub.FILES for path in cached[name].glob(kind)}
     listing = {name: _mark(path) for name, path in files.items()}
     check_space(folder, _check_way(folder, [listing]))
     with scratch_in(folder) as scratch:
@@ -251,4 +244,4 @@ def _download_models(folder: Path) -> None:
             shutil.copyfile(path, scratch / name)
         _move_in(scratch, folder, listing)
     write_json(folder / ".models.done", listing)
-    log.info("Use them with --detector %s and --set selfgraph.bert=%s", folder / "owlvit", folder / "bert")
+    log.info("Every command uses them once you set SAVQA_MODELS=%s", folder)

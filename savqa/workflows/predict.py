@@ -9,7 +9,7 @@ from savqa.data.store import Store
 from savqa.errors import InputError
 from savqa.files import PathLike
 from savqa.models.parts import UserParts
-from savqa.reports.evaluation import Answerer
+from savqa.reports.evaluation import Answerer, overlap
 from savqa.reports.outputs import check_output, output
 from savqa.training.run import Run
 
@@ -38,7 +38,10 @@ def predict(
     store = open_store(store)
     if out is not None:
         store.dataset.require("submission format")
-    predictions = Answerer(Run.completed(run), store, split, graphs, device, parts).predictions
+    run = Run.completed(run)
+    if message := overlap(run, store, store.split(split)):
+        log.warning("%s", message)
+    predictions = Answerer(run, store, split, graphs, device, parts).predictions
     if out is not None:
         layout = store.dataset
         with output(out, "predict") as partial:

@@ -2,11 +2,10 @@
 
 import functools
 import logging
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -25,17 +24,29 @@ from savqa.data.features.source import Source
 from savqa.data.images import Names, match
 from savqa.data.photos import find_photos, note_photo, photos_of, walk
 from savqa.data.scene import BOX_PREDICATES, SceneGraph
+from savqa.data.stage import Spread
 from savqa.data.store import FORMAT, Store, damage, fingerprint, write_manifest, write_questions
 from savqa.data.table import Table, write_records
-from savqa.data.words import Lexicon, Vocabulary
+from savqa.data.words import QUERIES, Lexicon, Vocabulary
 from savqa.errors import InputError, check_count
-from savqa.files import PathLike, build_once, digest, exclusive, read_json, read_manifest, vacate, write_json
+from savqa.files import (
+    PathLike,
+    build_once,
+    cache_folder,
+    digest,
+    exclusive,
+    read_json,
+    read_manifest,
+    vacate,
+    write_json,
+)
 from savqa.progress import progress
 from savqa.questions.categories import asked_for
 from savqa.questions.maker import words_for
 from savqa.questions.spelling import Speller
-from savqa.scene_graphs.detection import Detected, do_job_on_worker, name_of, open_detector
+from savqa.scene_graphs.detection import Detected, do_job_on_worker, name_of, open_detector, queries
 from savqa.scene_graphs.detectors.detector import Detector
+from savqa.workflows.workers import spreader
 
 log = logging.getLogger(__name__)
 DATA_FILES = (".json", ".tsv", ".txt", ".h5")
@@ -73,7 +84,6 @@ def prepare(
     given = [features] if isinstance(features, str | Path) else features
     paths = [] if detector else [Path(path) for path in given] or feature_files(folder)
     listed = {str(image): folder / path for image, path in layout.photos(folder).items()}
-    scratch = out.with_name(f".{out.name}.detected")
 
     def build(partial: Path) -> None:
         vocabulary, questions, asked = Vocabulary(), {}, dict[str, set[str]]()
@@ -105,7 +115,10 @@ def prepare(
                 "images/, each named by its image id."
             )
         if chosen:
-            signatures = _detect(partial, chosen, vocabulary, photos, scratch, workers, address, device)
+            log.info("Finding regions with the detector %s. --detector none does without.", name_of(chosen))
+            # Before any worker, so that it is fetched once.
+            opened = open_detector(chosen, "cpu" if workers > 1 or address else device)
+            signatures = _detect(partial, chosen, opened, vocabulary, photos, spreader(workers, device, address))
         elif paths:
             signatures = _read_features(partial, paths, vocabulary, images, photos)
         else:
@@ -123,6 +136,8 @@ def prepare(
             vocabulary[word]
         table, origin = text.word_vectors(vocabulary.words, glove)
         Lexicon(vocabulary.words, table).save(partial)
+        if chosen and (found_by_text := queries(opened, vocabulary.words)):
+            found_by_text.save(partial / QUERIES)
         write_manifest(
             partial,
             files,
@@ -145,7 +160,6 @@ def prepare(
         own += [detector.identity()] if isinstance(detector, Detector) else []
         request = digest([list(files), max_images, named, [*map(str, inputs)], _state(inputs, beside), *own])
         _build_or_repair(out, request, build)
-        shutil.rmtree(scratch, ignore_errors=True)
         store = Store(out, layout, detector if isinstance(detector, Detector) else None)
         _count_gaps(store)
     for name, counts in store.manifest["splits"].items():
@@ -225,25 +239,16 @@ def _write_photos(path: Path, folder: Path, photos: Mapping[str, Path]) -> dict[
 def _detect(
     folder: Path,
     given: str | Detector,
+    detector: Detector,
     vocabulary: Vocabulary,
     photos: Mapping[str, Path],
-    scratch: Path,
-    workers: int,
-    address: str | None,
-    device: str,
+    spread: Spread | None,
 ) -> dict[str, str | None]:
     """Writes the regions, and returns their signatures."""
-    log.info("Finding regions with the detector %s. --detector none does without.", name_of(given))
-    with ExitStack() as stack:
-        on_ray, spread = workers > 1 or address, None
-        detector = open_detector(given, "cpu" if on_ray else device)  # Before any worker, so that it is fetched once.
-        source, family, identity = Detected(detector, vocabulary), detector.family(), detector.identity()
-        if on_ray:
-            from ray_jobs.spread import spread_on_ray
-
-            work = functools.partial(do_job_on_worker, name_of(given) if isinstance(given, str) else given)
-            spread = functools.partial(stack.enter_context(spread_on_ray(workers, device, address)), work)
-        write_records(folder / "regions", source.many(photos, scratch, spread=spread))
+    source, family, identity = Detected(detector, vocabulary), detector.family(), detector.identity()
+    work = functools.partial(do_job_on_worker, name_of(given) if isinstance(given, str) else given)
+    found = source.many(photos, cache_folder() / "regions", spread=spread and functools.partial(spread, work))
+    write_records(folder / "regions", found)
     if not source.widths:
         raise InputError(f"The detector {name_of(given)} finds nothing in any photo. Lower its threshold.")
     return {"regions": _write_labels(folder, source, family), "detector": identity}

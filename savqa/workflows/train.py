@@ -1,9 +1,8 @@
 """A store to a run."""
 
-import dataclasses
 import logging
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ import torch
 from savqa.config import Config
 from savqa.data.division import FEWEST_IMAGES, FEWEST_QUESTIONS, left_out
 from savqa.data.store import Store
-from savqa.errors import InputError, check_count
-from savqa.files import PathLike, exclusive, read_json, write_json
+from savqa.errors import InputError
+from savqa.files import PathLike, exclusive, read_json
 from savqa.hardware import choose_device
-from savqa.models.calibration import calibrate
 from savqa.models.interface import Answering
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import find_model, refuse_unused
@@ -24,10 +22,10 @@ from savqa.reports import bars, curves, scores
 from savqa.reports.evaluation import Answerer, check_scorable, default_split
 from savqa.task import Fit
 from savqa.training.mirror import mirror
-from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
 from savqa.training.run import Run, provenance
 from savqa.workflows.predict import open_store
+from savqa.workflows.workers import fitter, spreader
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +55,8 @@ def train(
     `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
     label this store.
     """
+    if str(out).startswith("builtin:"):
+        raise InputError(f"{out} comes with savqa, and stays as it is. Give it as --init, with another --out.")
     out, options = Path(out).resolve(), {"graphs": graphs, "train.epochs": epochs, "seed": seed}
     plan = make_plan(store, preset, config, set, options, parts, init, generator)
     with ExitStack() as stack:
@@ -74,6 +74,7 @@ def train(
             log.warning("%s", message)
         if reason := _unscorable(run, plan):
             log.warning("The run will not be scored. %s", reason)
+        plan.derive(driver, spreader(workers, device, address))
         if longer := run.continuation(plan.config.train.epochs):
             log.info("The run stays as it is until the further epochs are done.")
             fit(task := plan.task(run, driver, fit), longer)
@@ -83,7 +84,7 @@ def train(
             run.take_over(longer)
         else:
             task = _train(run, plan, driver, fit)
-        calibrate(task, run.path, driver)
+        plan.kind.finish(task, fit)
         _finish(run, plan, str(driver))
     return run
 
@@ -99,11 +100,14 @@ def make_plan(
     generator: Run | PathLike | None = None,
 ) -> Plan:
     """What the options that `train` and `tune` share add up to. A change to a key that would not count is refused."""
-    store, (parent, donor) = open_store(store), (Run.completed(run) if run else None for run in (init, generator))
+    store, parent = open_store(store), Run.completed(init) if init else None
+    donor = Run.completed(generator) if generator else None
     name = preset or ("paper-small" if "model" in (parts or ()) else "finetune" if init else "default")
     start = load_config(name)
-    if parent and not preset and parent.config.model.streams == start.model.streams:
-        start = start.set({key: parent.config.flat()[key] for key in find_model(start, Parts()).shape})
+    if parent and not preset:
+        start = load_config("photo") if parent.config.model.streams == ("photo",) else start
+        shared = find_model(start, Parts()).shared(parent.config)
+        start = start if "model.streams" in shared else start.set({key: parent.config.flat()[key] for key in shared})
     base = config if isinstance(config, Config) else changed(start, config)
     asked = base.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
     plan = Plan(store, asked, parts, parent, donor)
@@ -115,16 +119,6 @@ def make_plan(
     if odd := sorted(key for key in idle if all(before[key] != values[key] for values in presets)):
         log.warning("This training does not use %s.", ", ".join(odd))
     return plan
-
-
-def fitter(workers: int, device: str, address: str | None = None) -> AbstractContextManager[Fit]:
-    """The loop where it is to run. One worker needs no Ray."""
-    check_count("workers", workers)
-    if workers == 1 and not address:
-        return nullcontext(fit_here(choose_device(device)))
-    from ray_jobs.train import fit_on_ray
-
-    return fit_on_ray(workers, device, address)
 
 
 def _resumed(out: Path, plan: Plan) -> Run | None:
@@ -167,13 +161,10 @@ def _finish(run: Run, plan: Plan, device: str) -> None:
     (run.path / "figures").mkdir(exist_ok=True)
     curves.training_curves(run.curves()).savefig(run.path / "figures" / "curves.png")
     try:
-        answerer = Answerer(run, plan.store, device=device, parts=plan.parts)
-        result = answerer.scores()
+        result = Answerer(run, plan.store, device=device, parts=plan.parts).record()
     except InputError as error:
         log.warning("The run is not scored. %s", error)
     else:
-        write_json(run.path / "marks.json", dataclasses.asdict(answerer.marks()))
-        write_json(run.path / "scores.json", result, indent=1)
         bars.accuracy_by_type(result).savefig(run.path / "figures" / "accuracy.png")
         log.info("%s", scores.headline(result))
     run.seal(finished=True)

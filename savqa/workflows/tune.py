@@ -16,6 +16,7 @@ from savqa.data.division import FEWEST_IMAGES, annotated_images, can_choose, div
 from savqa.data.store import Store
 from savqa.errors import InputError, check_count
 from savqa.files import PathLike, exclusive, read_rows, write_json
+from savqa.hardware import choose_device
 from savqa.models.parts import Parts, UserParts
 from savqa.progress import quiet
 from savqa.task import Fit, Task
@@ -26,6 +27,7 @@ from savqa.training.run import Run
 from savqa.training.search import Search
 from savqa.training.space import RUNGS, Range, load_space
 from savqa.workflows.train import make_plan
+from savqa.workflows.workers import spreader
 
 log = logging.getLogger(__name__)
 TARGETS = ("model", "sns")
@@ -71,6 +73,8 @@ def tune(
         search = Search.open(out, plan, target, plain)
         stack.enter_context(mirror(search, track))
         earlier = search.trials
+        if config.model.streams == ("photo",):
+            plan.derive(choose_device("auto" if address else device), spreader(workers, device, address))
         if len(earlier) < trials or not all(trial.done for trial in earlier):
             from ray_jobs.tune import search_on_ray
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from savqa.data.checks import MAX_ATTRIBUTES, MAX_CHARACTERS, MAX_EDGES, MAX_OBJECTS, check_limit, repaired
 from savqa.data.datasets.entries import as_id, as_list, as_number, as_object, as_text
 from savqa.data.scene import SceneGraph
@@ -36,6 +38,29 @@ def scene_graph(entry: Mapping[str, Any], vocabulary: Vocabulary, image: str = "
     context = [vocabulary[_label(entry[field])] for field in ("location", "weather") if entry.get(field)]
     boxes = _boxes(entry, objects, of) if objects else []
     return SceneGraph.annotated(vocabulary.words, boxes, names, attributes, edges, context)
+
+
+def as_entry(scene: SceneGraph, width: int, height: int) -> dict[str, Any]:
+    """A predicted graph in that layout. Each label has its confidence, and the likelier come first."""
+    words, objects = scene.words, list[dict[str, Any]]()
+    for box, names, sure in zip(scene.boxes.tolist(), scene.names, scene.confidences.tolist(), strict=True):
+        x, y, right, bottom = (round(share * side) for share, side in zip(box, 2 * [width, height], strict=True))
+        (confidence, name), *others = (
+            (round(sure[k], 3), words[names[k]]) for k in np.argsort(np.negative(sure), kind="stable")
+        )
+        objects.append(
+            {"name": name, "confidence": confidence, "x": x, "y": y, "w": right - x, "h": bottom - y}
+            | {"other_names": {other: p for p, other in others}}
+            | {"attributes": [], "attribute_confidences": [], "relations": []}
+        )
+    for n in np.argsort(-scene.attribute_confidences, kind="stable"):
+        owner, attribute = scene.attributes[n]
+        objects[owner]["attributes"].append(words[attribute])
+        objects[owner]["attribute_confidences"].append(round(float(scene.attribute_confidences[n]), 3))
+    for n in np.argsort(-scene.edge_confidences, kind="stable"):
+        (subject, predicate, target), p = scene.edges[n], round(float(scene.edge_confidences[n]), 3)
+        objects[subject]["relations"].append({"name": words[predicate], "object": f"{target:02}", "confidence": p})
+    return {"width": width, "height": height, "objects": {f"{n:02}": item for n, item in enumerate(objects)}}
 
 
 def _boxes(entry: Mapping[str, Any], objects: Mapping[str, Mapping[str, Any]], of: str) -> list[list[float]]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 from torch import Tensor
@@ -20,6 +21,7 @@ from savqa.models.packed import Packed
 REACH = 6  # Words further apart than this share one bias.
 FIXED = 2 + 2 * REACH + 1 + 4  # rows of the bias table: blocked, free, word distances, and [SEP] with objects and words
 ROLES = ("word", "name", "attribute", "subject of", "target of")
+SIGHTS = 5
 CANDIDATE = len(MATCHES) + 2  # features: its matches, how common it is, and the log of its confidence
 
 
@@ -53,6 +55,7 @@ class AlignedBatch:
     candidates: Candidates
     extra: list[str]  # answers that can be pointed at and are not on the list; their columns follow the list's
     cells: Cells | None  # for grounding
+    sights: Tensor | None  # [pair, feature]: how well the detector finds that the word fits the object's region
     marks: Marks | None = None
 
 
@@ -113,7 +116,17 @@ def collate(
         candidates=Candidates(*map(tensor, (question, slot, token, role, word, features, columns))),
         extra=extra if config.pointer else [],  # A loss on answers that it cannot give would only do harm.
         cells=cells(graph, padded, alignment.matches, matcher) if config.grounding else None,
+        sights=tensor(np.concatenate([*map(_sights, examples)])) if examples[0].queries is not None else None,
     )
+
+
+def _sights(example: Example) -> np.ndarray:
+    """[object and word, feature]: the fit itself, its excess over a fair one, and how it stands among the objects."""
+    queries = cast(np.ndarray, example.queries)
+    fit = example.regions.features[:, : queries.shape[1]].astype(np.float32) @ queries.T / 4
+    share = np.exp(4 * (fit - fit.max(0, initial=-np.inf)))
+    found = fit, (fit - 1).clip(0, 1), share, share / share.sum(0), np.broadcast_to(fit.max(0, initial=0), fit.shape)
+    return np.stack(found, -1).reshape(-1, SIGHTS)
 
 
 def _add_actions(graph: Packed, matcher: Matcher) -> None:

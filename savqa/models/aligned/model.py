@@ -16,12 +16,12 @@ from savqa.files import read_json
 from savqa.hardware import float32_on_cpu, moved
 from savqa.layers import MLP, NEVER, QUESTION_POSITIONS, answer_head, standard
 from savqa.models.aligned import features
-from savqa.models.aligned.batch import CANDIDATE, FIXED, REACH, ROLES, AlignedBatch, Candidates, collate
+from savqa.models.aligned.batch import CANDIDATE, FIXED, REACH, ROLES, SIGHTS, AlignedBatch, Candidates, collate
 from savqa.models.aligned.cells import Cells
 from savqa.models.aligned.curriculum import VOCABULARY, Mixing, askable_images
 from savqa.models.aligned.grounding import Grounded, Grounding
 from savqa.models.aligned.matcher import Matcher
-from savqa.models.aligned.notes import notes
+from savqa.models.aligned.notes import meant, notes
 from savqa.models.attention import Block, GuidedAttention, aligned_attention
 from savqa.models.explanations import Attention, last_attention
 from savqa.models.interface import Course, Model, Setup
@@ -63,6 +63,27 @@ class AlignmentBias(nn.Module):
         rows = batch.layout.graphs
         found = table.index_select(0, torch.cat([group.flatten() for group in rows])).split([g.numel() for g in rows])
         return [part.view(*group.shape, -1).permute(0, 3, 1, 2) for part, group in zip(found, rows, strict=True)]
+
+
+class Sight(nn.Module):
+    """Adds the detector's own match of words with regions to the alignment's features. It starts at nothing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sizes = [features.OBJECT_WORD, features.OBJECT, features.WORD]
+        self.weights = nn.Parameter(torch.zeros(SIGHTS, sum(self.sizes)))
+
+    def forward(self, batch: AlignedBatch, sights: Tensor, cells: Cells) -> AlignedBatch:
+        def best(owner: Tensor, count: int) -> Tensor:
+            return sights.new_zeros(count, SIGHTS).scatter_reduce(0, owner[:, None].expand_as(sights), sights, "amax")
+
+        pairs, objects, words = self.weights.split(self.sizes, 1)
+        return dataclasses.replace(
+            batch,
+            object_words=batch.object_words + sights @ pairs,
+            object_flags=batch.object_flags + best(cells.object, len(batch.object_flags)) @ objects,
+            word_flags=batch.word_flags + F.pad(best(cells.word, len(batch.word_flags)) @ words, (0, 1)),
+        )
 
 
 class Reader(nn.Module):
@@ -160,6 +181,8 @@ class AlignedVQA(Model):
             self.reader = Reader(width, config.heads, config.feed_forward)
             self.grounding, self.tallying = Grounding(width, config.feed_forward), Tallying(width, setup.answers)
             self.made_up, self.terms = nn.Parameter(0.1 * torch.randn(width)), (*self.terms, "links", "objects")
+        if config.queries:
+            self.sight = Sight()
 
     def batch(self, examples: Sequence[Example], own: Sequence[Collection[tuple[int, int]]] = ()) -> AlignedBatch:
         """`own` has, for each example, the (label, category) counts that came from its image's questions."""
@@ -180,6 +203,8 @@ class AlignedVQA(Model):
         return losses
 
     def _answer(self, batch: AlignedBatch) -> tuple[Tensor, Grounded | None]:
+        if batch.sights is not None and batch.cells:
+            batch = self.sight(batch, batch.sights, batch.cells)
         vectors, blur = standard(batch.words), BLUR * self.config.word_dropout
         words = self.words(vectors + blur * torch.randn_like(vectors) if self.training and batch.cells else vectors)
         x, layout, candidates, grounded = self._tokens(batch, words), batch.layout, batch.candidates, None
@@ -225,7 +250,13 @@ class AlignedVQA(Model):
 
     def explain(self, example: Example) -> Attention:
         shown = dataclasses.replace(example, scene=example.scene.context_as_objects())
-        return Attention.of(shown, "aligned", last_attention(self, self, self.batch([example])))
+        found = Attention.of(shown, "aligned", last_attention(self, self, batch := self.batch([example])))
+        with torch.no_grad():
+            grounded = self._answer(moved(batch, self.device))[1]
+        # Grounding also knows what "animal" stands for, and the detector what no name says.
+        return dataclasses.replace(
+            found, named=[*dict.fromkeys([*found.named, *(meant(grounded) if grounded else ())])]
+        )
 
     @torch.no_grad()
     def notes(self, example: Example) -> list[str]:
@@ -244,9 +275,17 @@ class AlignedVQA(Model):
         return ("graph", "features") if config.model.regions and config.graphs != "true" else ("graph",)
 
     @classmethod
+    def settle(cls, config: Config, store: Store, has_generator: bool) -> Config:
+        return config if "features" in config.reads and config.model.grounding else config.set({"model.queries": False})
+
+    @classmethod
+    def shared(cls, parent: Config) -> Sequence[str]:
+        return cls.shape if "aligned" in parent.model.streams else ["model.streams"]
+
+    @classmethod
     def keys(cls, config: Config) -> list[str]:
         keys = [*SIZES, *SWITCHES, "model.dropout", "model.word_dropout", "made_up.per_epoch"]
-        keys += ["model.regions"] if config.generated else ["made_up.noise", "generator.candidates"]
+        keys += ["model.regions", "model.queries"] if config.generated else ["made_up.noise", "generator.candidates"]
         if config.made_up.per_epoch:
             keys += ["made_up.questions", "made_up.pretraining"]
             on_true_graphs = ["made_up.varied", "made_up.edge_dropout", "made_up.guessed"]

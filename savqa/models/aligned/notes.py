@@ -33,3 +33,9 @@ def notes(example: Example, grounded: Grounded, vocabulary: Collection[str]) -> 
     if strange := [f'"{word}"' for word in dict.fromkeys(new)]:
         found.append(f"{unlike}: none has the word {' or '.join(strange)}.")
     return list(dict.fromkeys(found)) if spelt else [f"{unlike}: it has no words."]
+
+
+def meant(grounded: Grounded) -> list[int]:
+    """The likeliest object of each noun that has one, for a batch of one example."""
+    sure, objects = grounded.objects[0, 1:].exp().max(1)
+    return objects[(grounded.tags[0, 1:, 1] > 0) & (sure >= FAINT)].tolist()

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from savqa.config import REVISIONS, SelfGraph
+from savqa.config import SelfGraph
+from savqa.data.hub import fetch
 from savqa.data.stage import stage
 from savqa.data.store import Store
 from savqa.errors import InputError
@@ -13,26 +14,22 @@ from savqa.task import WEIGHTS, write_tensors
 
 
 def fetch_bert(store: Store, config: SelfGraph) -> Path:
-    revision = REVISIONS.get(config.bert, "main")
-
     def build(folder: Path) -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()  # It would list the pre-training heads that are left out.
+        source = fetch(config.bert)
         try:
-            shape = transformers.AutoConfig.from_pretrained(config.bert, trust_remote_code=False, revision=revision)
+            shape = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
             if shape.model_type != "bert":
                 raise ValueError(f"it is a {shape.model_type}, not a BERT.")
             shape.num_hidden_layers = min(shape.num_hidden_layers, config.bert_layers)
-            options = {"config": shape, "use_safetensors": True, "add_pooling_layer": False, "revision": revision}
-            model: Any = transformers.BertModel.from_pretrained(config.bert, attn_implementation="sdpa", **options)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                config.bert, trust_remote_code=False, revision=revision
-            )
+            options = {"config": shape, "use_safetensors": True, "add_pooling_layer": False}
+            model: Any = transformers.BertModel.from_pretrained(source, attn_implementation="sdpa", **options)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         except (OSError, ValueError) as error:
-            remedy = "Without a network, run `savqa download models DIR` elsewhere and --set selfgraph.bert=DIR/bert."
-            raise InputError(f"Cannot load {config.bert}: {str(error).splitlines()[0]} {remedy}") from None
+            raise InputError(f"Cannot load {config.bert}: {str(error).splitlines()[0]}") from None
         shape.save_pretrained(folder)
         write_tensors(folder / WEIGHTS, model.state_dict())
         tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))

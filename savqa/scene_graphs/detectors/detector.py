@@ -31,6 +31,10 @@ class Detector:
         """
         raise NotImplementedError
 
+    def embed(self, words: Sequence[str]) -> Any:
+        """Optional: [word, width], whose dot product with a region's first `width` features says how well it fits."""
+        return None
+
     def to(self, device: torch.device) -> Self:
         """Moves the attributes that are networks or tensors."""
         self.device = device

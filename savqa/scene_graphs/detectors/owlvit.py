@@ -1,6 +1,7 @@
 """Regions from photos alone, with OWL-ViT."""
 
 import ast
+import contextlib
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +11,12 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from savqa.config import REVISIONS
+from savqa.data.hub import fetch, version
+from savqa.data.photos import MEAN, STD, normalised
 from savqa.data.scene import iou, suppress
+from savqa.data.stage import read_arrays, write_arrays
 from savqa.errors import InputError
-from savqa.files import digest
+from savqa.files import cache_folder, digest
 from savqa.hardware import autocast
 from savqa.scene_graphs.detectors.colors import COLORS, SIDE, WHEEL, color_shares
 from savqa.scene_graphs.detectors.detector import Detection, Detector, fixed
@@ -23,25 +26,24 @@ MODELS = {"owlvit": "google/owlvit-base-patch32"}
 PROMPT = "a photo of a {}"
 PAINTED = ("shirt", "car", "wall", "bag", "chair", "dog")  # A color's query is its mean over these things.
 TRUST = 30  # in that query's cosine, against the log of the color's share of the pixels
-MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # of CLIP's pixels
 REGIONS, CANDIDATES, HUES = 36, 5, 3  # an image's regions, and a region's names and colors
 OVERLAP = 0.6  # IoU at which the less confident of two boxes goes
 # Hashes of this detector's code, with a version. Where an edit changes no region, its hash joins the same version.
-VERSIONS = {"f8764461cd308417": 1}
+VERSIONS = {"f244cd5ec317859d": 1}
 
 
 class OwlViT(Detector):
     """`name` is owlvit, another OWL-ViT on the Hugging Face hub, or a folder that holds one."""
 
     names, attributes = NAMES, COLORS
-    ignored = ("device", "name", "queries", "colors")
+    ignored = ("device", "name", "queries", "colors", "tokenizer")
 
     def __init__(self, name: str = "owlvit") -> None:
         import transformers
 
         transformers.logging.disable_progress_bar()
-        self.name, source = name, MODELS.get(name, name)
-        pinned: Any = {"revision": REVISIONS.get(source), "trust_remote_code": False}
+        self.name, source = name, fetch(MODELS.get(name, name))
+        pinned: Any = {"trust_remote_code": False}
         try:
             if (kind := transformers.AutoConfig.from_pretrained(source, **pinned).model_type) != "owlvit":
                 raise ValueError(f"it is a {kind}, not an OWL-ViT")
@@ -50,14 +52,18 @@ class OwlViT(Detector):
             self.model: Any = transformers.OwlViTForObjectDetection.from_pretrained(source, **pinned, **safely)
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **pinned)
         except (OSError, ValueError) as error:
-            remedy = "Without a network, run `savqa download models DIR` elsewhere and give --detector DIR/owlvit."
-            raise InputError(f"Cannot load the detector {name}: {str(error).splitlines()[0]} {remedy}") from None
+            raise InputError(f"Cannot load the detector {name}: {str(error).splitlines()[0]}") from None
         self.model.eval().requires_grad_(False)
-        self.queries = self._embed(tokenizer, [PROMPT.format(label) for label in self.names])
-        painted = self._embed(tokenizer, [f"a {color} {thing}" for color in COLORS for thing in PAINTED])
-        colors = painted.unflatten(0, (len(COLORS), -1)).mean(1)
-        self.colors = F.normalize(colors - colors.mean(0), dim=-1).cpu().numpy()
-        self.tokens = tokenizer([*self.names, *COLORS, *PAINTED])["input_ids"]
+        self.tokenizer, self.tokens = tokenizer, tokenizer([*self.names, *COLORS, *PAINTED])["input_ids"]
+        prompts = [PROMPT.format(label) for label in self.names]
+        painted = [f"a {color} {thing}" for color in COLORS for thing in PAINTED]
+        kept = cache_folder() / "queries" / f"{digest([version(MODELS.get(name, name)), prompts, painted])}.npz"
+        if not (found := read_arrays(kept)):  # They take longer than a photo does.
+            found = {"names": self._embed(prompts).numpy(), "painted": self._embed(painted).numpy()}
+            with contextlib.suppress(OSError):
+                write_arrays(kept, found)
+        colors = torch.tensor(found["painted"]).unflatten(0, (len(COLORS), -1)).mean(1)
+        self.queries, self.colors = torch.tensor(found["names"]), F.normalize(colors - colors.mean(0), dim=-1).numpy()
 
     def identity(self) -> str:
         if type(self) is not OwlViT:
@@ -70,8 +76,17 @@ class OwlViT(Detector):
             [self.model.box_head.dense2.weight.tolist(), PROMPT, PAINTED, TRUST, REGIONS, OVERLAP]
         )
 
-    def _embed(self, tokenizer: Any, texts: list[str]) -> torch.Tensor:
-        tokens, clip = tokenizer(texts, padding=True, return_tensors="pt").to(self.device), self.model.owlvit
+    def embed(self, words: Sequence[str]) -> torch.Tensor:
+        """Less the mean name's, which tells only how like any thing a region is."""
+        prompts = [PROMPT.format(word) for word in words]
+        with autocast(self.device, "auto"):
+            found = [self._embed(prompts[n : n + 256]) for n in range(0, len(prompts), 256)]
+        return torch.cat(found).float() - self.queries.mean(0)
+
+    def _embed(self, texts: list[str]) -> torch.Tensor:
+        clip, most = self.model.owlvit, self.model.config.text_config.max_position_embeddings
+        tokens = self.tokenizer(texts, padding=True, truncation=True, max_length=most, return_tensors="pt")
+        tokens = tokens.to(self.device)
         pooled = clip.text_model(tokens["input_ids"], tokens["attention_mask"]).pooler_output
         return F.normalize(clip.text_projection(pooled), dim=-1)
 
@@ -81,9 +96,7 @@ class OwlViT(Detector):
     def propose(self, photos: Sequence[Image.Image]) -> list[np.ndarray]:
         """For each photo and patch: a box, a logit for each name, and an embedding."""
         side, head = self.model.config.vision_config.image_size, self.model.class_head
-        pixels = np.stack([np.asarray(photo.resize((side, side), Image.Resampling.BICUBIC)) for photo in photos])
-        x = torch.as_tensor(pixels, device=self.device).float().div_(255)
-        x = ((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2)
+        x = normalised(photos, side, self.device)
         with autocast(self.device, "auto"):
             grid = self.model.image_embedder(x)[0].float()
         centres, sizes = self.model.box_predictor(grid.flatten(1, 2), grid).split(2, -1)
@@ -108,7 +121,7 @@ class OwlViT(Detector):
 
 
 def code() -> str:
-    parts: Any = OwlViT, color_shares, suppress, iou
+    parts: Any = OwlViT, normalised, color_shares, suppress, iou
     return digest([ast.unparse(ast.parse(inspect.getsource(part))) for part in parts])
 
 

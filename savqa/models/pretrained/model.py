@@ -1,0 +1,168 @@
+"""Beyond the papers: SA-VQA's two streams with today's parts. One looks at the photo, and one reads its graph."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from savqa.config import Config
+from savqa.data.division import answer_list, photos_at_hand
+from savqa.data.examples import Example
+from savqa.data.stage import adopt, stage
+from savqa.data.store import Store
+from savqa.files import BUILTIN, file_digest
+from savqa.hardware import SCORED_AT_ONCE, moved
+from savqa.layers import NEVER
+from savqa.models import calibration
+from savqa.models.aligned.batch import AlignedBatch
+from savqa.models.aligned.model import AlignedVQA
+from savqa.models.explanations import Attention
+from savqa.models.interface import Answering, Course, Model, Setup
+from savqa.models.parts import Parts
+from savqa.models.pretrained.fusion import FUSION, PHOTO_ALONE, Fusion
+from savqa.models.pretrained.stream import STAGE, Adapting, PhotoBatch, PhotoStream, adapters_of
+from savqa.progress import progress
+from savqa.task import STATE, WEIGHTS, Fit
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Both:
+    photo: PhotoBatch
+    graph: AlignedBatch
+
+
+class Fused(Model):
+    """Each stream is trained on its own: the aligned one as the run itself, and then the photo's as a stage."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.graph, self.photo = AlignedVQA(setup), PhotoStream(setup)
+        self.fusion, self.knows = Fusion(PHOTO_ALONE, len(setup.answers)), self.photo.knows
+
+    def trained(self, folder: Path, device: torch.device) -> Self:
+        self.graph.trained(folder, device)
+        self.photo.trained(folder / STAGE, device)
+        self.fusion = Fusion.load(folder)
+        return self.eval()
+
+    def batch(self, examples: Sequence[Example]) -> Both:
+        return Both(self.photo.batch(examples), self.graph.batch(examples))
+
+    def answers_in(self, batch: Both) -> list[str]:
+        return list(dict.fromkeys([*self.photo.answers_in(batch.photo), *batch.graph.extra]))
+
+    def forward(self, batch: Both) -> dict[str, Tensor]:
+        return {"fused": self.opinions(batch)[0]}
+
+    def opinions(self, batch: Both) -> tuple[Tensor, dict[str, Tensor]]:
+        column = {answer: n for n, answer in enumerate(self.answers_in(batch))}
+        photo = self.photo(batch.photo)["photo"]
+        photo = F.pad(photo, (0, len(column) - photo.shape[1]), value=NEVER)
+        graph, own = torch.full_like(photo, NEVER), [column[answer] for answer in self.graph.answers_in(batch.graph)]
+        graph[:, own] = self.graph.logits(batch.graph)["aligned"].log_softmax(1)
+        return self.fusion(photo, graph, self.setup.answers), {"photo": photo, "aligned": graph}
+
+    def explain(self, example: Example) -> Attention:
+        return self.graph.explain(example)
+
+    @classmethod
+    def choose(cls, config: Config) -> type[Model]:
+        return cls if "aligned" in config.model.streams else PhotoStream
+
+    @classmethod
+    def inputs(cls, config: Config) -> tuple[str, ...]:
+        return (*AlignedVQA.inputs(config), "photo")
+
+    @classmethod
+    def keys(cls, config: Config) -> list[str]:
+        return [*AlignedVQA.keys(config), "photo"]
+
+    @classmethod
+    def part_names(cls, config: Config) -> list[str]:
+        return [*AlignedVQA.part_names(config), "backbone"]
+
+    @classmethod
+    def shared(cls, parent: Config) -> Sequence[str]:
+        keys = [key for kind in (AlignedVQA, PhotoStream) for key in kind.shared(parent) if key != "model.streams"]
+        return keys or ["model.streams"]
+
+    @classmethod
+    def settle(cls, config: Config, store: Store, has_generator: bool) -> Config:
+        """Without photos, or on true graphs, it is the aligned model. With nothing but photos, the photo stream."""
+        if not (store.regions or store.split("train").graphs) and photos_at_hand(store):
+            return dataclasses.replace(config.set({"model.streams": "photo"}), train=config.photo.train)
+        both = config.graphs != "true" and photos_at_hand(store)
+        config = config.set({"model.streams": "aligned,photo" if both else "aligned"})
+        return AlignedVQA.settle(config, store, has_generator)
+
+    @classmethod
+    def task(cls, setup: Setup, course: Course) -> Answering:
+        aligned = course.parent and adapters_of(course.parent) != course.parent
+        task = AlignedVQA.task(setup, course if aligned else dataclasses.replace(course, parent=None))
+        task.course = course
+        return task
+
+    @classmethod
+    def finish(cls, task: Answering, fit: Fit) -> None:
+        setup, course = task.setup, task.course
+        adapting = Adapting(setup, course, setup.config.photo.train)
+        if not (setup.folder / STAGE).exists():
+            adopt(_adapted(adapting, setup.parts, fit), setup.folder / STAGE)
+        _fuse(cls(setup), adapting)
+
+    space, other_images, other_answers = AlignedVQA.space, AlignedVQA.other_images, AlignedVQA.other_answers
+    derive = PhotoStream.derive
+
+
+def _adapted(task: Adapting, parts: Parts, fit: Fit) -> Path:
+    def build(folder: Path) -> None:
+        log.info("Adapting the photo stream to %s questions.", f"{len(task.course.training):,}")
+        fit(task, folder)
+        (folder / STATE).unlink()
+
+    config, course, parent = task.config, task.course, task.parent and adapters_of(task.parent)
+    start = [parent and file_digest(parent / WEIGHTS), parts.record.get("backbone"), task.setup.answers]
+    rows = [course.training.tolist(), course.held_out.tolist()]
+    photos = task.examples.store.identify(task.examples.split.images)
+    key = [dataclasses.asdict(config.photo), config.seed, start, rows, photos]
+    return stage(task.examples.store, STAGE, key, build, resume=True)
+
+
+def _fuse(model: Fused, task: Adapting) -> None:
+    """Fits the weights and the temperature, on held-out photos that the backbone has not seen either."""
+    run, course, split, store = model.setup.folder, task.course, task.examples.split, task.examples.store
+    new = np.array([store.origin(image) not in model.knows for image in split.images])
+    rows = split.by_image(course.held_out[new[split.image[course.held_out]]])[: calibration.MOST]
+    rows = rows if task.chooses else rows[:0]
+    source = course.parent if course.parent and (course.parent / FUSION).exists() else None
+    source = source or (None if new.any() else BUILTIN / "photos")
+    real = len(answer_list(split, course.training, task.config))
+    Fusion(Fusion.load(source).weights if source else PHOTO_ALONE, real).save(run)
+    if not len(rows):
+        return calibration.save(run, calibration.temperature(source) if source else 1.0, 0)
+    model.trained(run, course.device)
+    size, found = SCORED_AT_ONCE[course.device.type], []
+    with torch.no_grad():
+        for start in progress(range(0, len(rows), size), "Fusing", -(-len(rows) // size)):
+            batch, given = task.show(model, rows[start : start + size])
+            streams = model.opinions(batch := moved(batch, course.device))[1]
+            found.append(
+                [streams["photo"].cpu(), streams["aligned"].cpu(), task.credit(given, model.answers_in(batch))]
+            )
+    width = max(row[0].shape[1] for row in found)
+    photo, graph, credit = (
+        torch.cat([F.pad(x, (0, width - x.shape[1]), value=value) for x in column])
+        for column, value in zip(zip(*found, strict=True), (NEVER, NEVER, 0), strict=True)
+    )
+    fusion = model.fusion.fitted(photo, graph, credit, model.setup.answers)
+    fusion.save(run)
+    calibration.fit(run, [(fusion(photo, graph, model.setup.answers), credit)])
