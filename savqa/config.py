@@ -23,7 +23,7 @@ REVISIONS = {
 # Keys that came after format 1, each with the value that a config without it was trained with.
 ADDED: dict[str, Any] = {
     **dict.fromkeys(["model.grounding", "model.taxonomy", "model.queries", "generator.queries"], False),
-    **{"generator.builtin": False, "generator.sides": True, "generator.background": 0},
+    **{"inherit_answers": False, "generator.builtin": False, "generator.sides": True, "generator.background": 0},
     **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0},
 }
 
@@ -155,6 +155,7 @@ class Config:
     held_out: float = bounded(0.1, below=1)  # share of training images that chooses checkpoints
     unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
     answers: int = 3129  # at most, on the answer list; VQA-v2's customary size, and more than GQA has
+    inherit_answers: bool = False  # the list also has those of the run that it starts from
     precision: Precision = "auto"
     model: Model = Model()
     train: Schedule = Schedule()

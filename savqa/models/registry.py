@@ -12,7 +12,18 @@ from savqa.errors import InputError
 from savqa.models.interface import Model
 from savqa.models.parts import Parts
 
-COMMON = ("graphs", "wrong_names", "seed", "held_out", "unused", "answers", "precision", "train", "own")
+COMMON = (
+    "graphs",
+    "wrong_names",
+    "seed",
+    "held_out",
+    "unused",
+    "answers",
+    "inherit_answers",
+    "precision",
+    "train",
+    "own",
+)
 ANSWERS = ("model.streams", "model.label_smoothing", "model.answer_start")
 
 

@@ -161,7 +161,8 @@ class Plan:
         def build(folder: Path) -> None:
             write_json(folder / "run.json", manifest, indent=1)
             write_json(folder / "config.json", config.flat(), indent=1)
-            answers = [*answer_list(split, self.division[0], config), *self.kind.other_answers(config)]
+            inherited = self.parent.answers if self.parent and config.inherit_answers else []
+            answers = [*answer_list(split, self.division[0], config), *inherited, *self.kind.other_answers(config)]
             write_json(folder / "answers.json", list(dict.fromkeys(answers)))
             write_json(folder / "images.json", vars(used) | {"earlier": earlier})
 

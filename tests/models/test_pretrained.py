@@ -86,7 +86,7 @@ def test_fusion_learns_whom_to_trust_on_each_kind_and_leaves_other_answers_alone
     photo, graph = (
         (4 * torch.where(x, guess, credit) + 3 * (credit + guess > 0)).log_softmax(1) for x in (sides, ~sides)
     )
-    fusion = Fusion(PHOTO_ALONE, 4).fitted(photo, graph, credit, answers)
+    fusion = Fusion(PHOTO_ALONE).fitted(photo, graph, credit, answers)
     assert (photo.argmax(1) == truth).float().mean() < 0.8
     assert (fusion(photo, graph, answers).argmax(1) == truth).all()
     counted, sure = torch.tensor([[0.01, 0.01, 0, 0, 0.98], [0.999, 0.001, 0, 0, 0]]).log().clamp(min=-30).split(1)

@@ -1,7 +1,7 @@
 """Late fusion of the photo stream with the aligned one, weighted by the kind of question.
 
 The graph shares out anew what the photo stream gives to the training questions' answers. On any other answer, such as
-a count after training on GQA, nothing has shown that it can be trusted, so the photo stream alone decides.
+a count after training on GQA, nothing has shown that it can be trusted, so the photo stream decides.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from savqa.files import read_json, write_json
+from savqa.layers import NEVER
 
 FUSION = "fusion.json"
 KINDS = {"yes or no": ("yes", "no"), "side": ("left", "right", "top", "bottom"), "other": ()}
@@ -26,16 +27,18 @@ CAUTION = 4  # nats for moving a weight by 1, so that a few questions move it li
 @dataclass(frozen=True)
 class Fusion:
     weights: Weights
-    answers: int  # the first so many of the answer list are those of real training questions
+    made_up: Sequence[str] = ()  # the answers on the list that no real training question has
     questions: int = 0  # that it was fitted on
 
     def __call__(self, photo: Tensor, graph: Tensor, answers: Sequence[str], weights: Tensor | None = None) -> Tensor:
-        """Log-probabilities, [question, answer], from the two streams'."""
+        """Log-probabilities, [question, answer], from the two streams'. Their columns begin with the list `answers`."""
         weights = photo.new_tensor([self.weights[kind] for kind in KINDS]) if weights is None else weights
-        known, rest = photo.split([self.answers, photo.shape[1] - self.answers], 1)
-        first, second, penalty = weights[_kinds(known, answers)].T[..., None]
-        shares = (first * known + second * (graph[:, : self.answers].exp() + DOUBT).log()).log_softmax(1)
-        return torch.cat([shares + known.logsumexp(1, keepdim=True), rest - penalty], 1).log_softmax(1)
+        real = torch.tensor([answer not in self.made_up for answer in answers], device=photo.device)
+        real = F.pad(real, (0, photo.shape[1] - len(answers)))
+        known = photo.masked_fill(~real, NEVER)
+        first, second, penalty = weights[_kinds(known[:, : len(answers)], answers)].T[..., None]
+        shares = (first * photo + second * (graph.exp() + DOUBT).log()).masked_fill(~real, 2 * NEVER).log_softmax(1)
+        return torch.where(real, shares + known.logsumexp(1, keepdim=True), photo - penalty).log_softmax(1)
 
     def fitted(self, photo: Tensor, graph: Tensor, credit: Tensor, answers: Sequence[str]) -> "Fusion":
         """The likeliest weights near these, given what each answer would have earned."""
@@ -53,7 +56,7 @@ class Fusion:
 
         optimiser.step(loss)
         found = {kind: [round(max(x, 0.0), 3) for x in row] for kind, row in zip(KINDS, weights.tolist(), strict=True)}
-        return Fusion(found, self.answers, len(photo))
+        return Fusion(found, self.made_up, len(photo))
 
     def save(self, run: Path) -> None:
         write_json(run / FUSION, asdict(self), indent=1)

@@ -17,7 +17,7 @@ from savqa.data.division import answer_list, photos_at_hand
 from savqa.data.examples import Example
 from savqa.data.stage import adopt, stage
 from savqa.data.store import Store
-from savqa.files import BUILTIN, file_digest
+from savqa.files import BUILTIN, file_digest, read_json
 from savqa.hardware import SCORED_AT_ONCE, moved
 from savqa.layers import NEVER
 from savqa.models import calibration
@@ -46,7 +46,7 @@ class Fused(Model):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.graph, self.photo = AlignedVQA(setup), PhotoStream(setup)
-        self.fusion, self.knows = Fusion(PHOTO_ALONE, len(setup.answers)), self.photo.knows
+        self.fusion, self.knows = Fusion(PHOTO_ALONE), self.photo.knows
 
     def trained(self, folder: Path, device: torch.device) -> Self:
         self.graph.trained(folder, device)
@@ -143,10 +143,15 @@ def _fuse(model: Fused, task: Adapting) -> None:
     new = np.array([store.origin(image) not in model.knows for image in split.images])
     rows = split.by_image(course.held_out[new[split.image[course.held_out]]])[: calibration.MOST]
     rows = rows if task.chooses else rows[:0]
-    source = course.parent if course.parent and (course.parent / FUSION).exists() else None
-    source = source or (None if new.any() else BUILTIN / "photos")
-    real = len(answer_list(split, course.training, task.config))
-    Fusion(Fusion.load(source).weights if source else PHOTO_ALONE, real).save(run)
+    parent = course.parent if course.parent and (course.parent / FUSION).exists() else None
+    source, real = (
+        parent or (None if new.any() else BUILTIN / "photos"),
+        {*answer_list(split, course.training, task.config)},
+    )
+    if parent:
+        real |= {*read_json(parent / "answers.json")} - {*Fusion.load(parent).made_up}
+    made_up = [answer for answer in model.other_answers(task.config) if answer not in real]
+    Fusion(Fusion.load(source).weights if source else PHOTO_ALONE, made_up).save(run)
     if not len(rows):
         return calibration.save(run, calibration.temperature(source) if source else 1.0, 0)
     model.trained(run, course.device)
