@@ -15,6 +15,7 @@ dependencies:
   - timm=1  # for DETR, the example of an own detector
   - h5py=3
   - pytorch_geometric=2
+  - openpyxl=3
   - optuna=4
   - sqlalchemy=2.1
   - typer=0.27

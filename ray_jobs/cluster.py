@@ -20,7 +20,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from ray_jobs import sweeper
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 MOST_CPUS = 16  # a worker
 RESTARTS = 3  # of work whose worker is lost

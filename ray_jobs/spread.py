@@ -9,7 +9,7 @@ import torch
 from ray.util import ActorPool
 
 from ray_jobs.cluster import RESTARTS, session, worker_resources
-from savqa.errors import FOR_THE_USER
+from savqa.exceptions import FOR_THE_USER
 
 Work = Callable[[Any, str], Any]  # takes a job and a device
 

@@ -18,7 +18,7 @@ from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from ray_jobs.cluster import RESTARTS, is_private, scratch_in, session, worker_resources
-from savqa.errors import FOR_THE_USER
+from savqa.exceptions import FOR_THE_USER
 from savqa.task import Fit, Task
 from savqa.training.loop import fit
 from savqa.training.monitor import narrated, stoppable

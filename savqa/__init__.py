@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from savqa.data.examples import Example
     from savqa.data.scene import SceneGraph
     from savqa.data.store import Store
-    from savqa.errors import InputError
+    from savqa.exceptions import InputError
     from savqa.metrics import Question
     from savqa.models.interface import Model
     from savqa.models.pretrained.backbone import Backbone
@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from savqa.scene_graphs.detectors.detector import Detector
     from savqa.training.run import Run
     from savqa.training.search import Search
+    from savqa.workflows.answer import answer
     from savqa.workflows.ask import Asker, ask
     from savqa.workflows.compare import compare, find_runs
     from savqa.workflows.demo import demo
     from savqa.workflows.download import download
+    from savqa.workflows.errors import errors
     from savqa.workflows.graph import graph
     from savqa.workflows.lab import Lab
-    from savqa.workflows.predict import evaluate, predict
+    from savqa.workflows.predict import evaluate, predict, predictions
     from savqa.workflows.prepare import prepare
     from savqa.workflows.reproduce import reproduce
     from savqa.workflows.score import score
@@ -32,7 +34,8 @@ if TYPE_CHECKING:
     from savqa.workflows.tune import tune
 
 __version__ = "0.1.0"
-_COMMANDS = ("ask", "compare", "demo", "download", "graph", "predict", "prepare", "reproduce", "score", "train", "tune")
+_COMMANDS = ["answer", "ask", "compare", "demo", "download", "errors", "graph", "predict", "prepare", "reproduce"]
+_COMMANDS += ["score", "train", "tune"]
 _HOMES = {name: f"workflows.{name}" for name in _COMMANDS} | {
     "Asker": "workflows.ask",
     "Backbone": "models.pretrained.backbone",
@@ -40,7 +43,7 @@ _HOMES = {name: f"workflows.{name}" for name in _COMMANDS} | {
     "Dataset": "data.datasets.dataset",
     "Detector": "scene_graphs.detectors.detector",
     "Example": "data.examples",
-    "InputError": "errors",
+    "InputError": "exceptions",
     "Lab": "workflows.lab",
     "Model": "models.interface",
     "Question": "metrics",
@@ -51,6 +54,7 @@ _HOMES = {name: f"workflows.{name}" for name in _COMMANDS} | {
     "evaluate": "workflows.predict",
     "find_runs": "workflows.compare",
     "load_config": "presets",
+    "predictions": "workflows.predict",
 }
 __all__ = list(_HOMES)
 

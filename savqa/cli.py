@@ -12,13 +12,13 @@ import typer
 from typer import Argument, Option
 
 import savqa
-from savqa.errors import FOR_THE_USER, InputError, Stopped
+from savqa.exceptions import FOR_THE_USER, InputError, Stopped
 from savqa.presets import PRESETS
 from savqa.reports.scores import describe
 
 app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Dataset = Annotated[str, Argument(help="gqa or vqa2")]
+Dataset = Annotated[str, Argument(help="gqa, vqa2 or table")]
 Store = Annotated[Path, Argument(help="A folder made by `prepare`.")]
 Run = Annotated[Path, Argument(help="A folder made by `train`, or builtin:photos or builtin:graphs.")]
 Preset = Annotated[str | None, Option(help=f"{', '.join(PRESETS)}. With --init, finetune by default.")]
@@ -32,6 +32,11 @@ ConfigFile = Annotated[Path | None, Option(help="A JSON file of changes to the p
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as model.width=256.")]
 NewGraphs = Annotated[str | None, Option(help="true or predicted. By default, predicted if there are regions.")]
 Moved = Annotated[str | None, Option(help="Where the run's detector is, if it has moved.")]
+Init = Annotated[Path | None, Option(help="A finished run whose weights to start from.")]
+Generator = Annotated[Path | None, Option(help="A finished run whose generator labels this store.")]
+Photos = Annotated[Path | None, Option(help="The folder of a table's photos. By default, the table's own.")]
+GraphFile = Annotated[Path | None, Option(help="A JSON file of a table's scene graphs.")]
+Split = Annotated[str | None, Option(help="By default testdev where the graphs allow, else val.")]
 Track = Annotated[bool, Option(help="Mirror the work to MLflow.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -63,8 +68,10 @@ def download(
 @app.command()
 def prepare(
     dataset: Dataset,
-    folder: Annotated[Path, Argument(help="The folder with the official files.")],
+    folder: Annotated[Path, Argument(metavar="FOLDER|TABLE", help="The official files' folder, or the table.")],
     out: Annotated[Path, Option(help="The store to make.")],
+    photos: Photos = None,
+    graphs: GraphFile = None,
     splits: Annotated[str | None, Option(help="Such as train,val. By default, all that the folder holds.")] = None,
     max_images: Annotated[int | None, Option(help="Keep each split's first N images.")] = None,
     features: Annotated[list[Path] | None, Option(help="A feature file, or a folder of .npz files.")] = None,
@@ -74,11 +81,10 @@ def prepare(
     address: Address = None,
     device: Device = "auto",
 ) -> None:
-    """Turn official files into a store. Regions come from a feature file if there is one, else from the photos."""
-    names = [name.strip() for name in splits.split(",")] if splits else None
-    regions: dict[str, Any] = {"features": features or (), "detector": detector}
-    where: dict[str, Any] = {"workers": workers, "address": address, "device": device}
-    savqa.prepare(dataset, folder, out, splits=names, max_images=max_images, vectors=vectors, **regions, **where)
+    """Turn questions into a store. Regions come from a feature file if there is one, else from the photos."""
+    savqa.prepare(
+        **locals() | {"splits": splits and [x.strip() for x in splits.split(",")], "features": features or ()}
+    )
 
 
 @app.command()
@@ -91,15 +97,18 @@ def train(
     graphs: NewGraphs = None,
     epochs: int | None = None,
     seed: int | None = None,
-    init: Annotated[Path | None, Option(help="A finished run whose weights to start from.")] = None,
-    generator: Annotated[Path | None, Option(help="A finished run whose generator labels this store.")] = None,
+    seeds: Annotated[int | None, Option(help="Train so many runs, in OUT-seed0 and so on.")] = None,
+    init: Init = None,
+    generator: Generator = None,
     workers: Workers = 1,
     address: Address = None,
     device: Device = "auto",
     track: Track = True,
 ) -> None:
     """Train a model on a store, and score it."""
-    savqa.train(**locals() | {"set": _keys(set)})
+    trained = savqa.train(**locals() | {"set": _keys(set)})
+    if seeds and trained[0].scores:
+        print(savqa.compare(trained))
 
 
 @app.command()
@@ -115,6 +124,8 @@ def tune(
     graphs: NewGraphs = None,
     epochs: int | None = None,
     seed: int | None = None,
+    init: Init = None,
+    generator: Generator = None,
     workers: Annotated[int, Option(help="For each trial. As many trials run at once as fit.")] = 1,
     address: Address = None,
     device: Device = "auto",
@@ -123,16 +134,21 @@ def tune(
     """Search config keys with Ray Tune, on held-out training images."""
     search = savqa.tune(**locals() | {"set": _keys(set)})
     command = ["savqa", "train", store, "--config", search.path / "best.json", "--out", f"{search.path}-best"]
+    command += [word for option, run in search.manifest.get("lenders", {}).items() for word in (f"--{option}", run)]
     print(f"Train the best with: {shlex.join(map(str, command))}")
 
 
 @app.command()
 def compare(
-    runs: Annotated[list[Path], Argument(help="Folders made by `train`. The first is the one to beat.")],
+    runs: Annotated[list[Path], Argument(help="Runs, or files of predictions. The first is the one to beat.")],
+    out: Annotated[Path | None, Option(help="A .csv, .md or .tex file for the accuracies.")] = None,
+    store: Annotated[Path | None, Option(help="A store to score them all on.")] = None,
+    split: Split = None,
+    device: Device = "auto",
     figure: Annotated[Path | None, Option(help="A picture of their curves.")] = None,
 ) -> None:
     """Show runs side by side, and test whether they differ."""
-    print(savqa.compare(runs, figure=figure))
+    print(savqa.compare(**locals()))
 
 
 @app.command()
@@ -157,11 +173,11 @@ def predict(
     run: Run,
     store: Store,
     split: Annotated[str, Option(help="Such as testdev.")],
-    out: Annotated[Path, Option(help="The JSON file to write.")],
+    out: Annotated[Path, Option(help="A .json submission, or a .csv, .xlsx or .parquet table.")],
     graphs: Graphs = None,
     device: Device = "auto",
 ) -> None:
-    """Answer a split's questions, in the official submission format."""
+    """Answer a split's questions."""
     print(f"Wrote {len(savqa.predict(run, store, split, out, graphs=graphs, device=device)):,} answers to {out}.")
 
 
@@ -169,7 +185,7 @@ def predict(
 def evaluate(
     run: Run,
     store: Store,
-    split: Annotated[str | None, Option(help="By default testdev where the graphs allow, else val.")] = None,
+    split: Split = None,
     choices: Choices = None,
     noise: Annotated[str | None, Option(help="image, question or both.")] = None,
     graphs: Graphs = None,
@@ -178,6 +194,34 @@ def evaluate(
 ) -> None:
     """Score a run on a split."""
     _show(savqa.evaluate(run, store, split, choices=choices, noise=noise, graphs=graphs, device=device), as_json)
+
+
+@app.command()
+def errors(
+    run: Run,
+    store: Store,
+    out: Annotated[Path, Option(help="The HTML file to write.")],
+    split: Split = None,
+    graphs: Graphs = None,
+    device: Device = "auto",
+) -> None:
+    """Write a page of a run's errors, with their images."""
+    print(f"Wrote {savqa.errors(**locals())}.")
+
+
+@app.command()
+def answer(
+    table: Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet or xlsx, with columns image and question.")],
+    out: Annotated[Path, Option(help="The table to write, in any of those formats.")],
+    photos: Photos = None,
+    graphs: GraphFile = None,
+    run: Annotated[Path | None, Option(help="By default, the built-in run that fits.")] = None,
+    detector: Moved = None,
+    vectors: Vectors = None,
+    device: Device = "auto",
+) -> None:
+    """Answer each row of a table. The same command resumes."""
+    print(f"Wrote {len(savqa.answer(**locals())):,} rows to {out}.")
 
 
 @app.command()
@@ -239,8 +283,8 @@ def ui(runs: Annotated[Path, Argument(help="The folder that holds your runs.")],
     """Serve the MLflow UI for a folder of runs, on this machine only."""
     from savqa.training.mirror import ui_command
 
-    command, environment = ui_command(runs, port)
-    print(f"MLflow is starting at http://127.0.0.1:{port}", flush=True)
+    command, environment, address = ui_command(runs, port)
+    print(f"MLflow is starting at {address}", flush=True)
     os.execve(command[0], command, environment)
 
 

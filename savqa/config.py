@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 # In leaked and named graphs, annotations are mixed into the predicted ones. Both are diagnostics.
 Graphs = Literal["auto", "true", "predicted", "leaked", "named"]
@@ -23,7 +23,13 @@ REVISIONS = {
 # Keys that came after format 1, each with the value that a config without it was trained with.
 ADDED: dict[str, Any] = {
     **dict.fromkeys(["model.grounding", "model.taxonomy", "model.queries", "generator.queries"], False),
-    **{"inherit_answers": False, "generator.builtin": False, "generator.sides": True, "generator.background": 0},
+    **{
+        "inherit_answers": False,
+        "fall_back": False,
+        "generator.builtin": False,
+        "generator.sides": True,
+        "generator.background": 0,
+    },
     **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0},
 }
 
@@ -156,6 +162,7 @@ class Config:
     unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
     answers: int = 3129  # at most, on the answer list; VQA-v2's customary size, and more than GQA has
     inherit_answers: bool = False  # the list also has those of the run that it starts from
+    fall_back: bool = False  # to the run that it starts from, if it ends worse than that on the held-out images
     precision: Precision = "auto"
     model: Model = Model()
     train: Schedule = Schedule()

@@ -9,13 +9,14 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 PathLike = str | os.PathLike[str]
 BUILTIN = Path(__file__).with_name("builtin")  # the runs that come with the package
@@ -166,6 +167,12 @@ def cache_folder() -> Path:
 def digest(value: Any) -> str:
     """A short hash of anything JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@lru_cache(1 << 18)  # A training asks several times for each image.
+def share(image: str, salt: str) -> float:
+    """A number in [0, 1) that depends only on the image's id, so that every stage and store draws the same lots."""
+    return int(digest([salt, image]), 16) / 16**16
 
 
 def file_digest(path: Path) -> str:

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader, Dataset
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 SCORED_AT_ONCE = {"cpu": 64, "cuda": 512}
 

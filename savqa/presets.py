@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from savqa.config import ADDED, Config, flatten
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, read_json
 
 Changes = dict[str, Any]
@@ -71,7 +71,7 @@ PRESETS = {
     "graph": _graph,
     "photo": dataclasses.replace(Config(), train=Config().photo.train).set({"model.streams": "photo"}),
     "quick": _graph.set({"train": {"epochs": 3, "learning_rate": 5e-3, "warmup": 50}, "made_up.per_epoch": 24_000}),
-    "finetune": _default.set({"inherit_answers": True}).set(
+    "finetune": _default.set({"inherit_answers": True, "fall_back": True}).set(
         {"train": {"epochs": 3, "batch": 32, "learning_rate": 2e-3}, "made_up": {"pretraining": 0, "predicted": 0.02}}
     ),
     "full": _default.set(  # for all of GQA on one GPU

@@ -17,7 +17,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from savqa.config import Config, Schedule
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import replacing
 
 WEIGHTS, STATE = "model.safetensors", "checkpoint.safetensors"

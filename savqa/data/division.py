@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from savqa.config import Config
-from savqa.data.store import Split, Store, is_held_out, share
-from savqa.errors import InputError
+from savqa.data.store import Split, Store, is_held_out
+from savqa.exceptions import InputError
+from savqa.files import share
 
 FEWEST_IMAGES, FEWEST_QUESTIONS = 5, 30  # held out, to choose a checkpoint by more than luck
 MOST_LACKING = 0.05  # the share of a split that may go without what the model needs

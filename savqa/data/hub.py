@@ -7,7 +7,7 @@ from pathlib import Path
 
 from savqa.checksums import checksum
 from savqa.config import REVISIONS
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 log = logging.getLogger(__name__)
 # What `download models` calls each, and its size in GB.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".heic", ".heif")
 COCO = re.compile(r"^COCO_(?:[a-z]+\d{4}_)?0*(?=\d+$)")

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 
 from savqa.data.checks import MAX_PIXELS, check_limit, repaired
 from savqa.data.images import SUFFIXES, match
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import digest, file_digest
 
 FOLDERS = re.compile(r"images|(train|val|test)\d{4}")

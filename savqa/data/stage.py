@@ -17,7 +17,7 @@ from savqa.data.scene import SceneGraph
 from savqa.data.store import Store
 from savqa.data.table import Records, write_records
 from savqa.data.words import Lexicon
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import build_once, digest, locked, read_json, replacing, write_json
 from savqa.progress import progress
 from savqa.source import package_code

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +21,14 @@ from savqa.data.photos import Photo, find_photos
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.table import Records, Table, write_table
 from savqa.data.words import QUERIES, Lexicon, Vocabulary
-from savqa.errors import InputError
-from savqa.files import PathLike, cache_folder, digest, file_digest, read_json, read_manifest, write_json
+from savqa.exceptions import InputError
+from savqa.files import PathLike, cache_folder, digest, file_digest, read_json, read_manifest, share, write_json
 from savqa.metrics import Question
 
 FORMAT = 2
 # A question's id and its image's, as the official files have them.
 OFFICIAL_IDS = {"gqa": re.compile(r"\d{6,10} n?\d{1,7}"), "vqa2": re.compile(r"(\d+)\d{3} COCO_\1")}
 Parse = tuple[list[str], list[int]]  # a question's tokens, and the position of each one's head
-
-
-@lru_cache(1 << 18)  # A training asks several times for each image.
-def share(image: str, salt: str) -> float:
-    """A number in [0, 1) that depends only on the image's id, so that every stage and store draws the same lots."""
-    return int(digest([salt, image]), 16) / 16**16
 
 
 def is_held_out(image: str, held_out: float) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from savqa.data.scene import Regions, SceneGraph
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import digest, read_json, write_json
 
 Record = TypeVar("Record", SceneGraph, Regions)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from savqa.data.store import Parse
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import digest, file_digest
 from savqa.hardware import CAN_FORK, forked
 

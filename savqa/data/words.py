@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import read_json, write_json
 
 QUERIES = "queries"  # the folder of a store's or a generator's words, as the detector's text encoder has them

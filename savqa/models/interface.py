@@ -18,7 +18,7 @@ from savqa.data.examples import Example, Examples
 from savqa.data.stage import Spread
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import read_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, moved
 from savqa.models import calibration

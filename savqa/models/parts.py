@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from savqa.config import Config
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import digest
 from savqa.source import own_code
 

@@ -8,22 +8,12 @@ from importlib import import_module
 
 from savqa import models
 from savqa.config import Config
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.models.interface import Model
 from savqa.models.parts import Parts
 
-COMMON = (
-    "graphs",
-    "wrong_names",
-    "seed",
-    "held_out",
-    "unused",
-    "answers",
-    "inherit_answers",
-    "precision",
-    "train",
-    "own",
-)
+COMMON = ["graphs", "wrong_names", "seed", "held_out", "unused", "answers", "precision", "train", "own"]
+COMMON += ["inherit_answers", "fall_back"]
 ANSWERS = ("model.streams", "model.label_smoothing", "model.answer_start")
 
 

@@ -4,13 +4,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
-from savqa.config import spelt
-from savqa.errors import InputError
+from savqa.config import Config, spelt
+from savqa.exceptions import InputError
 from savqa.metrics import Marks, margin
 from savqa.reports.tables import Table
 from savqa.training.run import Run
@@ -97,21 +99,43 @@ def full_margin(credits: np.ndarray, *models: Sequence[Scored]) -> float | None:
 class Comparison:
     """Runs that differ only in their seed are one model, named after the first of them."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
-        groups: dict[str, dict[int, Run]] = defaultdict(dict)
-        scored = {run: Scored.of(run) for run in runs}
-        for run in scored:
+    def __init__(self, entries: Iterable[Run | Path], scores: Sequence[Scored] | None = None) -> None:
+        """An entry is a run, or another system's file of predictions. Without `scores`, each run has its own."""
+        entries, groups = list(entries), defaultdict[str, dict[int, int]](dict)
+        scores = scores or [Scored.of(entry) for entry in entries if isinstance(entry, Run)]
+        paths = [entry.path if isinstance(entry, Run) else entry.resolve() for entry in entries]
+        for n, entry in enumerate(entries):
+            settings, seed = (entry.settings, entry.config.seed) if isinstance(entry, Run) else (paths[n], 0)
             # A second run of one seed is no new evidence, so it becomes a row of its own.
-            key = repr([run.settings, scored[run].marks.exam])
-            while groups[key].setdefault(run.config.seed, run).path != run.path:
+            key = repr([settings, scores[n].marks.exam])
+            while paths[groups[key].setdefault(seed, n)] != paths[n]:
                 key += "'"
-        firsts = [next(iter(seeds.values())).path for seeds in groups.values()]
+        members = [list(seeds.values()) for seeds in groups.values()]
         # A model takes the shortest of these names that no other could have.
-        forms = [[re.sub(r"(?<=.)-seed\d+(-\w+)?$", "", path.name), path.name, str(path)] for path in firsts]
+        firsts = [(entries[n].name, str(paths[n])) for n, *_ in members]
+        forms = [[re.sub(r"(?<=.)-seed\d+(-\w+)?$", "", name), name, path] for name, path in firsts]
         taken = Counter(form for shortest_first in forms for form in set(shortest_first))
-        names = [next(form for form in shortest_first if taken[form] == 1) for shortest_first in forms]
-        self.models = {name: list(seeds.values()) for name, seeds in zip(names, groups.values(), strict=True)}
-        self.scored = {name: [scored[run] for run in seeds] for name, seeds in self.models.items()}
+        named = {next(x for x in row if taken[x] == 1): ns for row, ns in zip(forms, members, strict=True)}
+        self.models = {name: [x for n in ns if isinstance(x := entries[n], Run)] for name, ns in named.items()}
+        self.scored = {name: [scores[n] for n in ns] for name, ns in named.items()}
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """One row a model and table. Accuracies and their 95% margins are in points."""
+        rows = []
+        for first, *others in self.alike():
+            for name in (first, *others):
+                seeds, gain = self.scored[name], difference(self.scored[name], self.scored[first])
+                values, about = [seed.marks.accuracy for seed in seeds], seeds[0].scores
+                row = {"model": name, "data": setting(about, len(seeds[0].marks.credits)), "graphs": about["graphs"]}
+                row |= {"seeds": len(seeds), "accuracy": np.mean(values)}
+                row |= {"margin": margin(mean_credits(seeds), seeds[0].marks.images)}
+                row |= {"sd": np.std(values, ddof=1) if len(seeds) > 1 else None}
+                test = {"against": first, "difference": gain.points, "difference_margin": gain.margin}
+                rows.append(row | (test | {"verdict": gain.verdict} if name in others else {}))
+        numbers = dict.fromkeys(["accuracy", "margin", "sd", "difference", "difference_margin"], float)
+        columns = [*row, *test, "verdict"]
+        return pd.DataFrame(rows, columns=columns).astype(numbers).round(2)
 
     def alike(self) -> list[list[str]]:
         """Sets of models that may be ranked: on the same questions and graphs. One that sees no graph joins each."""
@@ -126,8 +150,8 @@ class Comparison:
         return f"{self.scored[names[0]][0].setting}; graphs: {graphs}"
 
     def differences(self) -> Table:
-        values = {name: seeds[0].settings for name, seeds in self.models.items()}
-        config_keys = {key for seeds in self.models.values() for key in seeds[0].config.flat()}
+        values = {name: seeds[0].settings for name, seeds in self.models.items() if seeds}
+        config_keys = Config().flat().keys() | {key for found in values.values() for key in found if key[:4] == "own."}
         rows = []
         for key in dict.fromkeys(key for found in values.values() for key in found):
             cells = [spelt(found.get(key, "-")) for found in values.values()]
@@ -179,7 +203,8 @@ class Comparison:
         return Table("By question type", ["", "questions", *names], rows) if rows else None
 
     def tables(self) -> list[Table]:
-        return [self.differences(), *self.accuracies()] if len(self.models) > 1 else self.accuracies()
+        several = sum(map(bool, self.models.values())) > 1
+        return [self.differences(), *self.accuracies()] if several else self.accuracies()
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.tables()))

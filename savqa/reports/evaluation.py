@@ -15,7 +15,7 @@ from savqa.config import Config
 from savqa.data.division import MOST_LACKING, complete, lacking, scored_splits
 from savqa.data.examples import Example, Examples
 from savqa.data.store import Split, Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, write_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, choose_device, moved
 from savqa.metrics import Marks, Question, confidence_figures
@@ -31,6 +31,7 @@ from savqa.training.loader import fed
 from savqa.training.run import Run
 
 log = logging.getLogger(__name__)
+KEPT = 3  # answers to each question of a split
 NOISES = ("image", "question", "both")
 Ranking = list[tuple[str, float]]
 
@@ -109,12 +110,12 @@ class Answerer:
         return self.model.batch([self.example(row) for row in rows])
 
     def answer(self, rows: Sequence[int] | np.ndarray) -> list[str]:
-        return [answer for answer, _ in self.answer_with_confidence(rows)]
+        return [ranking[0][0] for ranking in self.rank(rows)]
 
     @torch.no_grad()
-    def answer_with_confidence(self, rows: Sequence[int] | np.ndarray) -> list[tuple[str, float]]:
-        """It also notes each stream's own answers in `streams`."""
-        model, size, chosen = self.model, SCORED_AT_ONCE[self.model.device.type], dict[int, tuple[str, float]]()
+    def rank(self, rows: Sequence[int] | np.ndarray) -> list[Ranking]:
+        """Each row's first few answers. It also notes each stream's own first in `streams`."""
+        model, size, chosen = self.model, SCORED_AT_ONCE[self.model.device.type], dict[int, Ranking]()
         order = np.asarray(rows, int)
         if "photo" in self.config.reads:
             order = self.split.by_image(order)
@@ -125,8 +126,9 @@ class Answerer:
         with autocast(model.device, self.config.precision), feeding as stream:
             for job, batch in zip(jobs, progress(stream, "Answering", len(jobs)), strict=True):
                 answers, (logits, streams) = model.answers_in(batch), model.opinions(batch)
-                shares, columns = (x.tolist() for x in model.calibrated(logits).max(1))
-                chosen |= {row: (answers[n], p) for row, n, p in zip(job.tolist(), columns, shares, strict=True)}
+                shares, columns = model.calibrated(logits).sort(dim=1, descending=True, stable=True)
+                for row, *best in zip(job.tolist(), columns[:, :KEPT].tolist(), shares[:, :KEPT].tolist(), strict=True):
+                    chosen[row] = [(answers[n], share) for n, share in zip(*best, strict=True)]
                 for name, own in streams.items():
                     ids = (self.split.table.keys[row] for row in job)
                     self.streams[name] |= zip(ids, (answers[n] for n in own.argmax(1).tolist()), strict=True)
@@ -140,9 +142,13 @@ class Answerer:
         return dataclasses.replace(found, example=answered), rank(self.model, example)
 
     @cached_property
+    def rankings(self) -> list[Ranking]:
+        return self.rank(range(len(self.split)))
+
+    @cached_property
     def answers(self) -> list[tuple[str, float]]:
         """Each row's answer, with its confidence."""
-        return self.answer_with_confidence(range(len(self.split)))
+        return [ranking[0] for ranking in self.rankings]
 
     @cached_property
     def predictions(self) -> dict[str, str]:
@@ -151,6 +157,11 @@ class Answerer:
     @cached_property
     def questions(self) -> list[Question]:
         return [self.split.question(row) for row in range(len(self.split))]
+
+    def accuracy(self, rows: np.ndarray) -> float:
+        """On some of the split's rows, such as the held-out ones."""
+        given = zip(rows, self.answer(rows), strict=True)
+        return 100 * float(np.mean([self.split.question(row).credit(answer) for row, answer in given]))
 
     def marks(self) -> Marks:
         marks = Marks.of(self.questions, self.predictions)

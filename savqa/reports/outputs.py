@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, cache_folder, digest, file_digest, replacing
 
 ATTRIBUTE = "user.savqa"

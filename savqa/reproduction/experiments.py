@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from savqa.config import Config
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.presets import PRESETS, RECIPE, SELFGRAPH
 
 SIZES = {"tiny": "tiny", "small": "paper-small", "full": "paper"}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from savqa.data.store import Store
-from savqa.errors import FOR_THE_USER, InputError
+from savqa.exceptions import FOR_THE_USER, InputError
 from savqa.files import digest, read_json, write_json
 from savqa.reproduction import toy
 

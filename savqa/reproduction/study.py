@@ -13,7 +13,7 @@ from savqa.config import Config
 from savqa.data.division import divide
 from savqa.data.scene import SceneGraph, match
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, digest, read_json, write_json
 from savqa.metrics import Marks
 from savqa.models.parts import UserParts

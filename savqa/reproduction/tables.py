@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from savqa.data.datasets import gqa
-from savqa.data.store import share
-from savqa.errors import InputError
+from savqa.exceptions import InputError
+from savqa.files import share
 from savqa.metrics import Marks
 from savqa.reports import curves, pictures
 from savqa.reports.comparison import Scored, accuracy, difference, spread

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from savqa.data.datasets import gqa
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import read_json, write_json
 from savqa.questions import queries, statements
 from savqa.questions.knowledge import Knowledge

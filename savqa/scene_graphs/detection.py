@@ -15,7 +15,7 @@ from savqa.data.photos import open_photo
 from savqa.data.scene import Regions
 from savqa.data.stage import Arrays, Job, derive, in_batches, read_arrays, write_arrays
 from savqa.data.words import Lexicon, Vocabulary
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import digest, file_digest
 from savqa.hardware import choose_device
 from savqa.scene_graphs.detectors.detector import Detector

@@ -12,8 +12,8 @@ import numpy as np
 
 from savqa.config import Config
 from savqa.data.division import FEWEST_IMAGES, annotated_images
-from savqa.data.store import Store, share
-from savqa.files import build_once, file_digest, read_json, write_json
+from savqa.data.store import Store
+from savqa.files import build_once, file_digest, read_json, share, write_json
 from savqa.task import WEIGHTS, Fit, Task
 
 log = logging.getLogger(__name__)

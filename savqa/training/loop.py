@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from savqa.config import Schedule
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import write_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, keep_freed_memory
 from savqa.task import STATE, Fit, Network, Task, add
@@ -60,7 +60,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
         progress.seconds = time.monotonic() - began
         if team.rank == 0:
             clock = {"step": progress.step, "epoch": progress.step / steps_per_epoch, "seconds": progress.seconds}
-            checkpoint.record(folder, clock | row)
+            checkpoint.record(folder, clock | {"time": time.time()} | row)
             if validate or stop or time.monotonic() - saved > SAVE_SECONDS:
                 checkpoint.save(folder, model, optimiser, progress)
                 saved = time.monotonic()

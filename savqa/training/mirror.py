@@ -6,18 +6,20 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
-from savqa.errors import InputError, Stopped
+from savqa.exceptions import InputError, Stopped
 from savqa.files import exclusive, read_json, read_rows, watching
 from savqa.training import tracking
 from savqa.training.checkpoint import METRICS
 from savqa.training.run import Run
 from savqa.training.search import Search, Trial
 from savqa.training.space import RUNGS
-from savqa.training.tracking import Record, Tracker
+from savqa.training.tracking import Point, Record, Tracker
 
 log = logging.getLogger(__name__)
 STAGES = ("generator", "sns", "photo")
@@ -69,11 +71,17 @@ def find(runs: Path, where: str) -> list[Path]:
     return [folder for folder in folders if folder.parent == runs or tracking.key_of(folder) not in here]
 
 
-def ui_command(runs: Path, port: int) -> tuple[list[str], dict[str, str]]:
-    """The command and environment that serve a folder's runs on loopback."""
-    _caught_up(runs.resolve(), None)
+def ui_command(runs: Path, port: int) -> tuple[list[str], dict[str, str], str]:
+    """The command and environment that serve a folder's runs on loopback, and the address that has the best first."""
+    tracker = _caught_up(runs.resolve(), None)
+    names = sorted({name for found in tracker.search() for name in found.data.metrics if name.startswith("accuracy/")})
+    columns = ",".join([*(f"metrics.`{name}`" for name in names), "params.`model.streams`", "params.`seed`"])
+    view = {"workflowType": "machine_learning", "orderByKey": "metrics.`accuracy/held_out`", "orderByAsc": "false"}
+    query = urlencode(view | {"selectedColumns": f"attributes.`Dataset`,{columns}"}, quote_via=quote)
+    address = f"http://127.0.0.1:{port}/#/experiments/{tracker.experiment}/runs?{query}"
     options = ["--backend-store-uri", tracking.local_uri(runs.resolve()), "--host", "127.0.0.1", "--port", str(port)]
-    return [sys.executable, "-m", "mlflow", "ui", *options, "--workers", "1"], tracking.SETTINGS | dict(os.environ)
+    command = [sys.executable, "-m", "mlflow", "ui", *options, "--workers", "1"]
+    return command, tracking.SETTINGS | dict(os.environ), address
 
 
 def _caught_up(runs: Path, uri: str | None) -> Tracker:
@@ -115,7 +123,20 @@ def _run_record(run: Run, status: str) -> Record:
         f"{kind}.{key}": value for kind in ("init", "generator") for key, value in (manifest[kind] or {}).items()
     }
     params |= {f"parts.{name}": f"{part['name']} {part['source']}" for name, part in manifest["parts"].items()}
-    return Record(run.path.name, run.path, manifest["id"], params, tags, status, measurements(run))
+    tags["mlflow.note.content"], rows = _description(run), run.curves()
+    started, ended = _started(run), manifest.get("sealed") if run.finished else None
+    if rows and started and not ended:
+        ended = rows[-1].get("time", started + rows[-1]["seconds"])
+    points, data = measurements(run), manifest["store"]
+    return Record(run.path.name, run.path, manifest["id"], params, tags, status, points, (), started, ended, data)
+
+
+def _description(run: Run) -> str:
+    """MLflow shows it as Markdown, so it has none of the user's own text."""
+    config, scores = run.config, run.scores
+    text = f"Streams: {', '.join(config.model.streams)}. Graphs: {config.graphs_label}. Seed {config.seed}."
+    text += f" Trained on {run.manifest['questions']:,} {'toy ' * run.manifest['store']['made_up']}questions."
+    return text + (f" Accuracy {scores['accuracy']:.2f} on {scores['questions']:,} others." if scores else "")
 
 
 def _search_record(search: Search, status: str) -> Record:
@@ -124,7 +145,7 @@ def _search_record(search: Search, status: str) -> Record:
     params = {f"space.{key}": values for key, values in about["space"].items()} | {"target": about["target"]}
     tags = {"trials": len(trials), "rungs": sum(len(trial.scores) for trial in trials)}
     with suppress(InputError):
-        best.append(("score", search.winner.scores[-1], tags["rungs"]))
+        best.append(("score", search.winner.scores[-1], tags["rungs"], None))
     children = [_trial_record(search, trial, status == "RUNNING") for trial in trials]
     return Record(search.path.name, search.path, about["id"], params, tags, status, best, children)
 
@@ -132,49 +153,67 @@ def _search_record(search: Search, status: str) -> Record:
 def _trial_record(search: Search, trial: Trial, searching: bool) -> Record:
     folder, key = search.folder(trial.number), f"{search.manifest['id']}-{trial.number}"
 
-    def points() -> Iterator[tuple[str, float, int]]:
-        yield from curve_points(read_rows(folder / METRICS))
-        yield from (("score", score, rung) for rung, score in zip(RUNGS, trial.scores, strict=False))
+    rows = read_rows(folder / METRICS)
+    started, ended = (rows[n].get("time") if rows else None for n in (0, -1))
+
+    def points() -> Iterator[Point]:
+        yield from curve_points(rows, started)
+        yield from (("score", score, rung, ended) for rung, score in zip(RUNGS, trial.scores, strict=False))
 
     statuses = {"failed": "FAILED", "unfinished": "RUNNING" if searching else "KILLED"}
     params, status = search.config.flat() | trial.values, statuses.get(trial.outcome, "FINISHED")
-    return Record(
-        f"{search.path.name}-{folder.name}", folder, key, params, {"outcome": trial.outcome}, status, points()
-    )
+    name, tags = f"{search.path.name}-{folder.name}", {"outcome": trial.outcome}
+    return Record(name, folder, key, params, tags, status, points(), (), started, ended)
 
 
-def measurements(run: Run) -> Iterator[tuple[str, float, int]]:
-    """Every number so far, as name, value and step."""
-    yield from curve_points(rows := run.curves())
+def measurements(run: Run) -> Iterator[Point]:
+    """Every number so far. Only the two that runs are compared by have "accuracy" in their names."""
+    started, ended, rows = _started(run), run.manifest.get("sealed"), run.curves()
+    step = int(rows[-1]["step"]) if rows else 0
+    yield from curve_points(rows, started)
+    if "held_out_accuracy" in run.manifest and run.finished:  # of both streams, where the curve is the graph's
+        yield "accuracy/held_out", run.manifest["held_out_accuracy"], step + 1, ended
     if scores := run.scores:
         # MLflow lines runs up by a metric's name, so the name says what the score was measured on.
-        exam, step = (
-            f"{scores['data']}/{scores['split']}/{re.sub('[,% ]+', '-', scores['graphs'])}",
-            int(rows[-1]["step"]),
-        )
-        yield f"accuracy/{exam}", scores["accuracy"], step
+        exam = _exam(scores)
+        yield f"accuracy/{exam}", scores["accuracy"], step, ended
         left_out = ("accuracy", "counts", "by_words", "by_question_type")
-        yield from _numbers(f"scores/{exam}", {k: v for k, v in scores.items() if k not in left_out}, step)
+        yield from _numbers(f"scores/{exam}", {k: v for k, v in scores.items() if k not in left_out}, step, ended)
     for stage in STAGES:
         if rows := run.curves(stage):
-            yield from curve_points(rows, f"stages/{stage}/")
+            yield from curve_points(rows, started, f"stages/{stage}/")
             if (kept := run.path / stage / "scores.json").exists():
-                yield from _numbers(f"stages/{stage}/kept", read_json(kept), int(rows[-1]["step"]))
+                yield from _numbers(
+                    f"stages/{stage}/kept", read_json(kept), int(rows[-1]["step"]), rows[-1].get("time")
+                )
 
 
-def curve_points(rows: Iterable[Mapping[str, float]], prefix: str = "") -> Iterator[tuple[str, float, int]]:
+def curve_points(rows: Iterable[Mapping[str, float]], started: float | None, prefix: str = "") -> Iterator[Point]:
     """Also the best held-out accuracy so far, which is that of the weights that are kept."""
     best = 0.0
     for row in rows:
-        step = int(row["step"])
-        if "held_out/accuracy" in row:  # first, as MLflow's compare view opens on a run's first metric
-            yield f"{prefix}accuracy/held_out", (best := max(best, row["held_out/accuracy"])), step
-        yield from ((prefix + name, value, step) for name, value in row.items() if name != "step")
+        step, at = int(row["step"]), row.get("time") or (started and started + row["seconds"])
+        if "held_out/accuracy" in row and not prefix:  # first, as MLflow's compare view opens on a run's first metric
+            yield "accuracy/held_out", (best := max(best, row["held_out/accuracy"])), step, at
+        yield from ((prefix + _minor(name), x, step, at) for name, x in row.items() if name not in ("step", "time"))
 
 
-def _numbers(prefix: str, tree: dict[str, Any], step: int) -> Iterator[tuple[str, float, int]]:
+def _numbers(prefix: str, tree: dict[str, Any], step: int, at: float | None) -> Iterator[Point]:
     for name, value in tree.items():
         if isinstance(value, dict):
-            yield from _numbers(f"{prefix}/{name}", value, step)
+            yield from _numbers(f"{prefix}/{name}", value, step, at)
         elif type(value) in (int, float):
-            yield f"{prefix}/{name}", value, step
+            yield f"{prefix}/{_minor(name)}", value, step, at
+
+
+def _minor(name: str) -> str:
+    return name.replace("accuracy", "percent_right")
+
+
+def _exam(scores: Mapping[str, Any]) -> str:
+    return re.sub(r"[^\w./ -]", "_", f"{scores['data']}/{scores['split']}/{re.sub('[,% ]+', '-', scores['graphs'])}")
+
+
+def _started(run: Run) -> float | None:
+    attempts = run.manifest["provenance"]
+    return datetime.fromisoformat(attempts[0]["started"]).timestamp() if attempts else None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from savqa.errors import Stopped
+from savqa.exceptions import Stopped
 from savqa.files import read_rows, watching
 from savqa.progress import WRITING, Meter
 from savqa.task import Fit, Task

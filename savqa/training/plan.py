@@ -15,8 +15,8 @@ from savqa.data.examples import Examples
 from savqa.data.features.networks import same_network
 from savqa.data.stage import Spread, adopt
 from savqa.data.store import Store
-from savqa.errors import InputError
-from savqa.files import build_once, vacate, write_json
+from savqa.exceptions import InputError
+from savqa.files import build_once, file_digest, vacate, write_json
 from savqa.models.inputs import shown_graphs
 from savqa.models.interface import Answering, Course, Setup
 from savqa.models.parts import Parts, UserParts, with_settings
@@ -53,6 +53,21 @@ class Plan:
             raise InputError(f"The part {min(unused)!r} is not used by this model. Its parts are {', '.join(names)}.")
         if parent:
             self._check_parent(parent)
+        if self.config.fall_back and not self._could_be(parent):
+            self.config = self.config.set({"fall_back": False})
+
+    def with_config(self, config: Config) -> "Plan":
+        return Plan(self.store, config, self.parts, self.parent, self.donor)
+
+    def _could_be(self, parent: Run | None) -> bool:
+        """Whether the parent's weights would answer in this run just as they do in their own."""
+        if not parent or parent.config.reads != self.config.reads or parent.config.graphs != self.config.graphs:
+            return False
+        generators = [run and run.path / "generator" / WEIGHTS for run in (parent, self.donor)]
+        found = {file_digest(path) if path and path.exists() else None for path in generators}
+        same_graphs = not self.config.generated or (len(found) == 1 and self.config.model.supernode != "sns")
+        ours, theirs = self.config.flat(), parent.config.flat()
+        return same_graphs and all(ours[key] == theirs[key] for key in self.keys if key.startswith(("model.", "own.")))
 
     def _settle(self, config: Config) -> Config:
         """The config with what depends on the store, on own parts and on the donor filled in."""
@@ -190,6 +205,8 @@ class Plan:
             log.warning("%s was trained with another source of savqa. Another --out trains anew.", run.path)
         if run.finished and epochs == run.config.train.epochs:
             return
+        if run.manifest.get("kept_parent") and epochs != run.config.train.epochs:
+            raise InputError(f"{run.path} kept the weights that it started from, and cannot train on. {remedy}")
         if (run.path / WEIGHTS).exists() and not (run.path / STATE).exists():
             raise InputError(f"{run.path} has no {STATE} to go on from. Give another --out, with this run as --init.")
         if epochs != run.config.train.epochs and epochs <= (done := read_progress(run.path).epochs):

@@ -4,6 +4,7 @@ import dataclasses
 import platform
 import shutil
 import subprocess
+import time
 from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import cached_property
@@ -20,7 +21,7 @@ from savqa.data.division import Used
 from savqa.data.features.networks import same_network
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import (
     BUILTIN,
     PathLike,
@@ -80,7 +81,15 @@ class Run:
 
     def __str__(self) -> str:
         """As a command takes it."""
-        return f"builtin:{self.path.name}" if self.path.parent == BUILTIN.resolve() else str(self.path)
+        return self.name if self.is_builtin else str(self.path)
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.path.parent == BUILTIN.resolve()
+
+    @property
+    def name(self) -> str:
+        return f"builtin:{self.path.name}" if self.is_builtin else self.path.name
 
     @classmethod
     def completed(cls, run: "Run | PathLike") -> "Run":
@@ -138,8 +147,7 @@ class Run:
 
     @property
     def identity(self) -> dict[str, str]:
-        name = str(self) if str(self).startswith("builtin:") else self.path.name
-        return {"name": name, "weights": checksum(self.path / WEIGHTS), "model": self.model}
+        return {"name": self.name, "weights": checksum(self.path / WEIGHTS), "model": self.model}
 
     def load(self, config: Config, lexicon: Lexicon, parts: Parts, device: torch.device) -> Model:
         """Its model, ready to answer."""
@@ -184,7 +192,7 @@ class Run:
         """Records the checksums of what will not change. Whatever the user keeps in the folder is theirs."""
         kept = (*FIXED, *FINAL) if finished else FIXED
         state = checksum(self.path / STATE) if finished and (self.path / STATE).exists() else None  # It may be deleted.
-        self.update(finished=finished, files=seal(self.path, only=kept), checkpoint=state)
+        self.update(finished=finished, files=seal(self.path, only=kept), checkpoint=state, sealed=time.time())
 
     def discard(self) -> bool:
         """Removes a run that never came to its first checkpoint, unless the user keeps something in it."""

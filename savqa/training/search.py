@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from savqa.config import ADDED, Config
-from savqa.errors import InputError
+from savqa.config import Config
+from savqa.exceptions import InputError
 from savqa.files import PathLike, build_once, digest, read_json, read_manifest, read_rows, replacing, vacate, write_json
 from savqa.training.plan import Plan
 from savqa.training.run import check_parts
@@ -58,18 +58,21 @@ class Search:
         """The search in `path`, which is made if there is none, and refused if it is another."""
         about = {"store": plan.store.manifest["fingerprint"], "config": plan.config.flat()}
         about |= {"target": target, "space": space}
+        lenders = {"init": plan.parent, "generator": plan.donor}
+        about |= {option: run and run.identity["weights"] for option, run in lenders.items()}
 
         def build(folder: Path) -> None:
             (folder / "trials").mkdir()
             manifest = {"format": FORMAT, "id": uuid.uuid4().hex, "parts": plan.parts.record, "code": plan.code}
+            manifest["lenders"] = {option: str(run) for option, run in lenders.items() if run}
             write_json(folder / "search.json", manifest | about, indent=1)
 
         if not (path / "search.json").exists():
             vacate(path, "It is not a search. Give another --out.")
         had = cls(build_once(path, build)).manifest
         # An older search lacks the newer keys, and goes on with the values that it had to have.
-        about["config"] = {key: x for key, x in about["config"].items() if key in had["config"] or key not in ADDED}
-        if changed := [key for key, value in about.items() if digest(value) != digest(had[key])]:
+        about["config"] = {key: x for key, x in about["config"].items() if key in had["config"] or key[:4] == "own."}
+        if changed := [key for key, value in about.items() if digest(value) != digest(had.get(key))]:
             raise InputError(f"{path} holds a search with another {' and '.join(changed)}. Give another --out.")
         check_parts(path, had["parts"], plan.parts)
         if had.get("code", plan.code) != plan.code:
@@ -128,4 +131,4 @@ def _message(error: Path) -> str | None:
     if not error.exists():
         return None
     lines = error.read_text().rpartition("\n  File ")[2].splitlines()[1:]
-    return next((line for line in lines if line[:1].strip()), "It failed.").removeprefix("savqa.errors.InputError: ")
+    return next((line for line in lines if line[:1].strip()), "It failed.").rpartition(".InputError: ")[2]

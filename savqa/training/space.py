@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from savqa.config import Config
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, read_json
 from savqa.models.registry import refuse_unused
 from savqa.progress import quiet
@@ -67,7 +67,7 @@ def _usable(space: Space, plan: Plan) -> set[str]:
     for key, values in space.items() if space.keys() - used else ():
         for value in [values.high] if isinstance(values, Range) else values:
             with suppress(InputError), quiet():  # Such a trial fails with its own message.
-                used.update(Plan(plan.store, plan.config.set({key: value}), plan.parts).keys)
+                used.update(plan.with_config(plan.config.set({key: value})).keys)
     return used
 
 

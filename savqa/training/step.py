@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.hardware import Parcel, autocast, seed
 from savqa.task import Loss, Network, Task
 from savqa.training.optimiser import make_optimiser

@@ -19,7 +19,7 @@ from urllib.parse import quote, unquote
 import psutil
 
 from savqa.config import spelt
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import cache_folder, digest, locked, read_manifest
 
 DATABASE, ARTIFACTS = "mlflow.db", "mlflow-artifacts"
@@ -35,6 +35,10 @@ SETTINGS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # A connection that is kept would follow a database that is moved.
 }
+Point = tuple[str, float, int, float | None]  # a measurement's name, value, step and time
+ABOUT = "Choose a run by accuracy/held_out, and report its accuracy/DATA/SPLIT/GRAPHS. Seeds share the tag model."
+# Without this, MLflow opens on traces of language models, of which there are none.
+EXPERIMENT = {"mlflow.experimentKind": "custom_model_development", "mlflow.note.content": ABOUT}
 
 
 @dataclass
@@ -47,8 +51,11 @@ class Record:
     params: Mapping[str, Any]
     tags: Mapping[str, Any]
     status: str
-    measurements: Iterable[tuple[str, float, int]]  # name, value and step
+    measurements: Iterable[Point]
     children: Iterable["Record"] = ()
+    started: float | None = None  # in seconds since 1970; None for now
+    ended: float | None = None
+    data: Mapping[str, Any] | None = None  # its store's name and fingerprint
 
 
 def on_network(path: Path) -> bool:
@@ -103,7 +110,10 @@ class Tracker:
             self.client, name = self.mlflow.MlflowClient(uri), os.environ.get("MLFLOW_EXPERIMENT_NAME", "savqa")
             if not self.client.get_experiment_by_name(name):
                 self.client.create_experiment(name, None if uri.startswith("http") else artifacts.as_uri())
-            self.experiment = self.client.get_experiment_by_name(name).experiment_id
+            found = self.client.get_experiment_by_name(name)
+            self.experiment = found.experiment_id
+            for key in EXPERIMENT.keys() - found.tags.keys() if name == "savqa" else ():
+                self.client.set_experiment_tag(self.experiment, key, EXPERIMENT[key])
 
     def search(self, where: str = "") -> list[Any]:
         """The MLflow runs that pass a filter, oldest first."""
@@ -135,6 +145,11 @@ class Tracker:
         self.client.update_run(run_id, "RUNNING", record.name)
         params = [entities.Param(key, spelt(value)) for key, value in record.params.items() if key not in had.params]
         self.client.log_batch(run_id, params=params, tags=[entities.RunTag(*tag) for tag in tags.items()])
+        if record.data and not (found.inputs and found.inputs.dataset_inputs):
+            data = entities.Dataset(record.data["name"], record.data["fingerprint"], "code", "{}")
+            self.client.log_inputs(
+                run_id, [entities.DatasetInput(data, [entities.InputTag("mlflow.data.context", "train")])]
+            )
         self._send_measurements(record, found)
         if status != "RUNNING":
             # MLflow remembers where a run's files go by its id, which is the same in a copy of the database.
@@ -142,7 +157,7 @@ class Tracker:
             for path in (path for pattern in FILES for path in record.folder.glob(pattern)):
                 self.client.log_artifact(run_id, path, None if path.parent == record.folder else path.parent.name)
             self.client.set_tag(run_id, "savqa.state", state)
-            self.client.set_terminated(run_id, status)
+            self.client.set_terminated(run_id, status, _milliseconds(record.ended))
 
     def _find_or_create(self, record: Record, parent: str | None) -> Any:
         """The folder's own MLflow run, or that of the folder it was before it moved. A copy gets a new one."""
@@ -151,17 +166,23 @@ class Tracker:
         own = [found for found in candidates if parent or self.folder(found) == record.folder]
         if earlier := own or [found for found in candidates if not self.folder(found)]:
             return earlier[0]
-        return self.client.create_run(self.experiment, None, tags | {"savqa.path": str(record.folder)}, record.name)
+        tags |= {"savqa.path": str(record.folder)}
+        return self.client.create_run(self.experiment, _milliseconds(record.started), tags, record.name)
 
     def _send_measurements(self, record: Record, found: Any) -> None:
-        run_id, now = found.info.run_id, int(time.time() * 1000)
+        run_id, metric = found.info.run_id, self.mlflow.entities.Metric
         if run_id not in self.sent:
             history = (point for key in found.data.metrics for point in self.client.get_metric_history(run_id, key))
             self.sent[run_id] = {(point.key, point.step) for point in history}
-        named = {(re.sub(r"[^\w./ -]", "_", name), step): value for name, value, step in record.measurements}
-        new = [(name, step) for name, step in named if (name, step) not in self.sent[run_id]]
-        self.client.log_batch(run_id, [self.mlflow.entities.Metric(name, named[name, n], now, n) for name, n in new])
+        named = {(re.sub(r"[^\w./ -]", "_", name), step): (value, at) for name, value, step, at in record.measurements}
+        new = {key: point for key, point in named.items() if key not in self.sent[run_id]}
+        points = [metric(name, value, _milliseconds(at), step) for (name, step), (value, at) in new.items()]
+        self.client.log_batch(run_id, points)
         self.sent[run_id].update(new)
+
+
+def _milliseconds(seconds: float | None) -> int:
+    return int(1000 * (seconds or time.time()))
 
 
 def _uri(folder: Path) -> str:

@@ -15,7 +15,7 @@ from savqa.data.datasets import gqa
 from savqa.data.examples import Example
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError, check_count
+from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, digest
 from savqa.hardware import SCORED_AT_ONCE
 from savqa.models.parts import Parts, UserParts
@@ -61,7 +61,7 @@ def ask(
     """
     if question is None or image is None:
         run, image, question = None, run, image if question is None else question
-    _check_questions(question)
+    check_questions(question)
     if figure is not None:
         check_figure(figure, "ask")
     run = Run.completed(run or ("builtin:graphs" if _is_graph(image) else "builtin:photos"))
@@ -84,7 +84,7 @@ def _is_graph(image: Image) -> bool:
     return is_file or isinstance(image, SceneGraph | Mapping)
 
 
-def _check_questions(given: Any) -> list[str]:
+def check_questions(given: Any) -> list[str]:
     questions = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
     for question in questions:
         if not isinstance(question, str):
@@ -111,19 +111,19 @@ class Asker:
         self.grapher, config = Grapher(self.run, detector, vectors, device), self.run.config
         self.model = self.run.load(config, self.grapher.lexicon(["the"]), self.parts, self.grapher.device)
 
-    def __call__(self, image: Image, question: str | Sequence[str], top: int = 5) -> Any:
-        """`Answers`, or for a list of questions a list of them."""
+    def __call__(self, image: Image, question: str | Sequence[str], top: int = 5, notes: bool = True) -> Any:
+        """`Answers`, or for a list of questions a list of them. Doing without `notes` is quicker."""
         check_count("top", top)
-        questions, size, found = _check_questions(question), SCORED_AT_ONCE[self.model.device.type], []
+        questions, size, found = check_questions(question), SCORED_AT_ONCE[self.model.device.type], []
         shown = self._show(image)
         for start in range(0, len(questions), size):
             examples, respelt = self._read(*shown, questions[start : start + size])
             for example, slips, (ranking, streams) in zip(
                 examples, respelt, rankings(self.model, examples), strict=True
             ):
-                notes = [f'"{word}" was read as "{meant}".' for word, meant in slips.items()]
+                said = [f'"{word}" was read as "{meant}".' for word, meant in slips.items()]
                 alone = {name: own[:top] for name, own in streams.items()}
-                found.append(Answers(ranking[:top], notes + self.model.notes(example), alone))
+                found.append(Answers(ranking[:top], said + self.model.notes(example) if notes else [], alone))
         return found[0] if isinstance(question, str) else found
 
     def figure(self, image: Image, question: str, top: int = 5) -> Figure:
@@ -137,7 +137,7 @@ class Asker:
         """What the model is shown, in a lexicon of its own words."""
         if not isinstance(question, str):
             raise InputError("A figure shows one question. Give it as a text, not as a list.")
-        return self._read(*self._show(image), _check_questions(question))[0][0]
+        return self._read(*self._show(image), check_questions(question))[0][0]
 
     def _show(self, image: Any) -> tuple[SceneGraph, Regions, Path | None]:
         """What the model reads of it."""

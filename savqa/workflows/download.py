@@ -14,7 +14,7 @@ from zipfile import ZipFile, ZipInfo, is_zipfile
 
 from savqa.data import hub
 from savqa.data.datasets.archives import DAMAGE, LOCK, PACKED, SELDOM_READ, check_space, extract, scratch_in
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, locked, read_json, write_json
 from savqa.progress import progress
 

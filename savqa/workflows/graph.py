@@ -17,7 +17,7 @@ from savqa.data.datasets.graphs import as_entry
 from savqa.data.photos import as_file, open_photo, photo_size
 from savqa.data.scene import BOX_PREDICATES, Regions, SceneGraph
 from savqa.data.words import Lexicon
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.hardware import choose_device
 from savqa.models.sa_vqa.selection import weigher

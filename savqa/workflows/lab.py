@@ -16,7 +16,7 @@ from savqa.data.examples import Example, Examples
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.hardware import choose_device
 from savqa.models.parts import UserParts

@@ -3,17 +3,21 @@
 import json
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.models.parts import UserParts
 from savqa.reports.evaluation import Answerer, overlap
 from savqa.reports.outputs import check_output, output
 from savqa.training.run import Run
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 log = logging.getLogger(__name__)
+TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
 
 
 def open_store(store: Store | PathLike) -> Store:
@@ -30,31 +34,66 @@ def predict(
     device: str = "auto",
     parts: UserParts = None,
 ) -> dict[str, str]:
-    """An answer for each question id of a split, written to `out` in the official submission format."""
+    """An answer for each question id of a split.
+
+    `out` is a JSON file in the official submission format, or a table of what `predictions` gives.
+    """
+    store, suffix = open_store(store), Path(out or "").suffix.lower()
     if out is not None:
-        if Path(out).suffix.lower() not in (".json", ""):
-            raise InputError(f"The answers are written as JSON, which {out} is no name for. End it with .json.")
         check_output(out, "predict")
-    store = open_store(store)
-    if out is not None:
-        store.dataset.require("submission format")
-    run = Run.completed(run)
-    if message := overlap(run, store, store.split(split)):
-        log.warning("%s", message)
-    predictions = Answerer(run, store, split, graphs, device, parts).predictions
-    if out is not None:
-        layout = store.dataset
-        with output(out, "predict") as partial:
-            partial.write_text(json.dumps(layout.submission(predictions)) + "\n")
-        wanted, count = layout.server_wants or (None, 0)
-        if wanted and (split != wanted or len(predictions) < count or store.manifest["max_images"]):
-            log.warning(
-                "The evaluation server would refuse this file for lacking ids. It wants every question of the split "
-                "%s, about %s.",
-                wanted,
-                f"{count:,}",
+        if suffix in (".json", ""):
+            store.dataset.require("submission format")
+        elif suffix not in TABLES:
+            raise InputError(
+                f"{out} has no known ending. End it with .json, or for a table with {' or '.join(TABLES)}."
             )
-    return predictions
+    answerer = _answerer(run, store, split, graphs, device, parts)
+    if out is not None:
+        with output(out, "predict") as partial:
+            if suffix in TABLES:
+                _write_table(answerer, partial, suffix)
+            else:
+                partial.write_text(json.dumps(store.dataset.submission(answerer.predictions)) + "\n")
+                _warn_of_server(store, split)
+    return answerer.predictions
+
+
+def predictions(
+    run: Run | PathLike,
+    store: Store | PathLike,
+    split: str | None = None,
+    *,
+    graphs: str | None = None,
+    device: str = "auto",
+    parts: UserParts = None,
+) -> "DataFrame":
+    """One row a question: id, image, text, truth, prediction, confidence, next_answers, type and credit."""
+    from savqa.reports.rows import rows  # pandas takes a while to import
+
+    return rows(_answerer(run, open_store(store), split, graphs, device, parts))
+
+
+def _answerer(
+    run: Run | PathLike, store: Store, split: str | None, graphs: str | None, device: str, parts: UserParts
+) -> Answerer:
+    answerer = Answerer(Run.completed(run), store, split, graphs, device, parts)
+    if message := overlap(answerer.run, store, answerer.split):
+        log.warning("%s", message)
+    return answerer
+
+
+def _write_table(answerer: Answerer, path: Path, suffix: str) -> None:
+    from savqa.data.datasets.sheets import write_sheet
+    from savqa.reports.rows import rows
+
+    write_sheet(rows(answerer), path, suffix)
+
+
+def _warn_of_server(store: Store, split: str) -> None:
+    wanted, count = (store.dataset.server_wants if store.collection else None) or (None, 0)
+    if wanted and (split != wanted or len(store.split(split)) < count or store.manifest["max_images"]):
+        message = "The evaluation server would refuse this file for lacking ids. It wants every question of the split"
+        log.warning("%s %s, about %s.", message, wanted, f"{count:,}")
 
 
 def evaluate(

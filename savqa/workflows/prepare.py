@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from savqa.data.datasets import gqa
 from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.questions import QuestionFiles
 from savqa.data.datasets.registry import find_dataset, record
+from savqa.data.datasets.table import PhotoFolder, QuestionTable
 from savqa.data.features.layouts import feature_files, open_features
 from savqa.data.features.networks import profile
 from savqa.data.features.source import Source
@@ -28,7 +30,7 @@ from savqa.data.stage import Spread
 from savqa.data.store import FORMAT, Store, damage, fingerprint, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import QUERIES, Lexicon, Vocabulary
-from savqa.errors import InputError, check_count
+from savqa.exceptions import InputError, check_count
 from savqa.files import (
     PathLike,
     build_once,
@@ -54,9 +56,11 @@ DATA_FILES = (".json", ".tsv", ".txt", ".h5")
 
 def prepare(
     dataset: str | Dataset,
-    folder: PathLike,
+    folder: Any,
     out: PathLike,
     *,
+    photos: PathLike | None = None,
+    graphs: PathLike | None = None,
     splits: Sequence[str] | None = None,
     max_images: int | None = None,
     features: Sequence[PathLike] = (),
@@ -70,10 +74,11 @@ def prepare(
 
     Regions come from `features` or from `detector` (owlvit, a `Detector`, or none); with neither, from a feature file
     in `folder`, else from owlvit on its photos. `max_images` keeps each split's first images, and `vectors` is a GloVe
-    file. The same call again repairs a damaged store.
+    file. The same call again repairs a damaged store. For the data set "table", `folder` is the table's file or a
+    DataFrame, `photos` the folder of its photos, and `graphs` a file of its scene graphs.
     """
-    folder, out, glove = Path(folder).resolve(), Path(out).resolve(), Path(vectors) if vectors else None
-    layout = find_dataset(dataset)
+    out, glove = Path(out).resolve(), Path(vectors) if vectors else None
+    layout, folder, title = _source(dataset, folder, photos, graphs)
     check_count("max-images", max_images)
     check_count("workers", workers)
     if glove and not glove.is_file():
@@ -82,7 +87,8 @@ def prepare(
         raise InputError("Regions come from one network. Give --features or --detector, not both.")
     files, about = layout.splits(folder, splits), record(layout)
     given = [features] if isinstance(features, str | Path) else features
-    paths = [] if detector else [Path(path) for path in given] or feature_files(folder)
+    is_table = isinstance(layout, QuestionTable)  # Whatever else lies in its folder is not its own.
+    paths = [] if detector else [Path(path) for path in given] or ([] if is_table else feature_files(folder))
     listed = {str(image): folder / path for image, path in layout.photos(folder).items()}
 
     def build(partial: Path) -> None:
@@ -143,7 +149,7 @@ def prepare(
             files,
             {"vectors": origin, **signatures},
             **about,
-            name=folder.name,
+            name=title,
             made_up=(folder / gqa.MADE_UP).exists(),
             source=str(folder),
             detector=name_of(chosen) if chosen else None,
@@ -152,11 +158,11 @@ def prepare(
         )
 
     with exclusive(out, "preparing"), counting_repairs():
-        found = [*listed.values()] or find_photos(folder)
+        found = [*listed.values()] or ([] if is_table else find_photos(folder))
         named = None if detector == "none" or paths else name_of(detector) if detector else "owlvit" if found else None
         beside = [*(folder / inner for inner in layout.folders), *(path.parent for path in paths)]
         inputs = [*found, *chain(*files.values()), *paths, *filter(None, [glove])]
-        own: list[Any] = [about] if "own_dataset" in about else []
+        own: list[Any] = [about] if "own_dataset" in about else [*filter(None, [layout.state()])]
         own += [detector.identity()] if isinstance(detector, Detector) else []
         request = digest([list(files), max_images, named, [*map(str, inputs)], _state(inputs, beside), *own])
         _build_or_repair(out, request, build)
@@ -166,6 +172,24 @@ def prepare(
         log.info("%s: %s", name, ", ".join(f"{count:,} {what}" for what, count in counts.items()))
     log.info("Prepared %s, with regions for %s images.", out, f"{len(store.regions):,}")
     return store
+
+
+def _source(
+    dataset: str | Dataset, given: Any, photos: PathLike | None, graphs: PathLike | None
+) -> tuple[Dataset, Path, str]:
+    """The data set, the folder of its files, and what the store is called."""
+    if dataset != QuestionTable.name:
+        if photos or graphs:
+            raise InputError("--photos and --graphs go with a table. Other data sets have theirs in their folder.")
+        return find_dataset(dataset), Path(given).resolve(), Path(given).resolve().name
+    folder = PhotoFolder(photos, given)
+    table = QuestionTable.of(given, folder if photos or not graphs else None, graphs)
+    if not (table.found or graphs):
+        first = next(iter(table.questions.values()))[0].image
+        raise InputError(
+            f"{folder.folder} has none of the table's photos, such as {first}. Give --photos their folder."
+        )
+    return table, folder.folder, Path(given).stem if isinstance(given, str | os.PathLike) else QuestionTable.name
 
 
 def _build_or_repair(out: Path, request: str, build: Callable[[Path], None]) -> None:

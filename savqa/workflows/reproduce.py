@@ -10,7 +10,7 @@ from typing import Any
 
 from savqa.data.division import divide, left_out
 from savqa.data.store import Store
-from savqa.errors import InputError, check_count
+from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, exclusive, write_json
 from savqa.hardware import choose_device, processors
 from savqa.progress import quiet

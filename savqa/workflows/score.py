@@ -8,7 +8,7 @@ from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.entries import shards
 from savqa.data.datasets.questions import by_question, read_checked
 from savqa.data.datasets.registry import find_dataset
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike
 
 

@@ -11,7 +11,7 @@ import torch
 from savqa.config import Config
 from savqa.data.division import FEWEST_IMAGES, FEWEST_QUESTIONS, left_out
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, exclusive, read_json
 from savqa.hardware import choose_device
 from savqa.models.interface import Answering
@@ -21,6 +21,7 @@ from savqa.presets import PRESETS, changed, is_whole, load_config
 from savqa.reports import bars, curves, scores
 from savqa.reports.evaluation import Answerer, check_scorable, default_split
 from savqa.task import Fit
+from savqa.training.fallback import fall_back
 from savqa.training.mirror import mirror
 from savqa.training.plan import Plan
 from savqa.training.run import Run, provenance
@@ -28,6 +29,7 @@ from savqa.workflows.predict import open_store
 from savqa.workflows.workers import fitter, spreader
 
 log = logging.getLogger(__name__)
+MOST_JUDGED = 5000  # held-out questions
 
 
 def train(
@@ -40,6 +42,7 @@ def train(
     graphs: str | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    seeds: int | None = None,
     init: Run | PathLike | None = None,
     generator: Run | PathLike | None = None,
     workers: int = 1,
@@ -47,14 +50,19 @@ def train(
     device: str = "auto",
     track: bool = True,
     parts: UserParts = None,
-) -> Run:
+) -> Any:
     """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
     The preset is `default`, or `finetune` at the size of `init`, or `paper-small` for a model of your own.
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
     `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
-    label this store.
+    label this store. It returns the `Run`, or with `seeds` a list of so many, in `out`-seed0 and so on.
     """
+    if seeds is not None:
+        arguments = locals() | {"seeds": None}
+        check_count("seeds", seeds)
+        first = make_plan(store, preset, config, set, {"seed": seed}, parts, init, generator).config.seed
+        return [train(**arguments | {"out": f"{Path(out)}-seed{n}", "seed": n}) for n in range(first, first + seeds)]
     if str(out).startswith("builtin:"):
         raise InputError(f"{out} comes with savqa, and stays as it is. Give it as --init, with another --out.")
     out, options = Path(out).resolve(), {"graphs": graphs, "train.epochs": epochs, "seed": seed}
@@ -82,9 +90,11 @@ def train(
         stack.enter_context(mirror(run, track))
         if longer:
             run.take_over(longer)
-        else:
+        elif not run.manifest.get("kept_parent"):
             task = _train(run, plan, driver, fit)
-        plan.kind.finish(task, fit)
+        if not run.manifest.get("kept_parent"):
+            plan.kind.finish(task, fit)
+        _judge(run, plan, str(driver))
         _finish(run, plan, str(driver))
     return run
 
@@ -100,7 +110,13 @@ def make_plan(
     generator: Run | PathLike | None = None,
 ) -> Plan:
     """What the options that `train` and `tune` share add up to. A change to a key that would not count is refused."""
-    store, parent = open_store(store), Run.completed(init) if init else None
+    store = open_store(store)
+    # A whole config, such as a run's own, holds every model's keys.
+    whole = isinstance(config, Config) or (config is not None and is_whole(read_json(config)))
+    graphs = options.get("graphs")
+    if store.manifest["dataset"] == "table" and not (preset or whole or init or generator or parts):
+        init, generator = _builtin_start(store, graphs)
+    parent = Run.completed(init) if init else None
     donor = Run.completed(generator) if generator else None
     name = preset or ("paper-small" if "model" in (parts or ()) else "finetune" if init else "default")
     start = load_config(name)
@@ -108,17 +124,30 @@ def make_plan(
         start = load_config("photo") if parent.config.model.streams == ("photo",) else start
         shared = find_model(start, Parts()).shared(parent.config)
         start = start if "model.streams" in shared else start.set({key: parent.config.flat()[key] for key in shared})
+    if parent and not preset and store.manifest["dataset"] == "table":
+        start = start.set({"held_out": 0.2})  # A table is small, and must still show whether training helps.
     base = config if isinstance(config, Config) else changed(start, config)
     asked = base.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
     plan = Plan(store, asked, parts, parent, donor)
-    # A whole config, such as a run's own, holds every model's keys.
-    whole = isinstance(config, Config) or (config is not None and is_whole(read_json(config)))
     before, presets = (base if whole else start).flat(), [x.flat() for x in PRESETS.values()]
     refuse_unused((key for key, value in asked.flat().items() if value != before.get(key)), plan.keys, plan.config)
     idle = plan.config.flat().keys() - plan.keys
     if odd := sorted(key for key in idle if all(before[key] != values[key] for values in presets)):
         log.warning("This training does not use %s.", ", ".join(odd))
     return plan
+
+
+def _builtin_start(store: Store, graphs: str | None) -> tuple[Run | None, Run | None]:
+    """The built-in run that fits a store, if one does, and the same again if its generator makes the graphs."""
+    predicted = bool(store.regions) and graphs != "true"
+    run = Run("builtin:graphs" if store.split("train").graphs and not predicted else "builtin:photos")
+    try:
+        run.check_compatible(store, predicted)
+    except InputError as error:
+        log.info("It starts from nothing. %s", error)
+        return None, None
+    log.info("It starts from %s. --preset default starts from nothing.", run)
+    return run, run if predicted else None
 
 
 def _resumed(out: Path, plan: Plan) -> Run | None:
@@ -155,6 +184,28 @@ def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> Answering:
         log.warning(message, training, held_out, enough)
     fit(task, run.path)
     return task
+
+
+def _judge(run: Run, plan: Plan, device: str) -> None:
+    """Notes the whole model's held-out accuracy where its curves lack that, and holds it against the parent's."""
+    rows, guarded = plan.division[1][:MOST_JUDGED], plan.parent and plan.config.fall_back
+    if not len(rows) or not (guarded or (run.path / "fusion.json").exists()):
+        return
+
+    def accuracy(one: Run) -> float:
+        return Answerer(one, plan.store, "train", device=device, parts=plan.parts).accuracy(rows)
+
+    ours = -1.0 if run.manifest.get("kept_parent") else accuracy(run)
+    if guarded and plan.parent:
+        theirs = accuracy(plan.parent)
+        log.info(
+            "On %s held-out questions it gets %.1f, and %s %.1f.", len(rows), max(ours, 0), plan.parent.name, theirs
+        )
+        if ours < theirs:
+            log.warning("Training did not help, so the run keeps the weights of %s.", plan.parent.name)
+            fall_back(run, plan.parent)
+        ours = max(ours, theirs)
+    run.update(held_out_accuracy=ours)
 
 
 def _finish(run: Run, plan: Plan, device: str) -> None:

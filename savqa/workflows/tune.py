@@ -12,12 +12,12 @@ from typing import Any
 import torch
 
 from savqa.config import Config
-from savqa.data.division import FEWEST_IMAGES, annotated_images, can_choose, divide, left_out
+from savqa.data.division import FEWEST_IMAGES, annotated_images, can_choose, left_out
 from savqa.data.store import Store
-from savqa.errors import InputError, check_count
+from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, exclusive, read_rows, write_json
 from savqa.hardware import choose_device
-from savqa.models.parts import Parts, UserParts
+from savqa.models.parts import UserParts
 from savqa.progress import quiet
 from savqa.task import Fit, Task
 from savqa.training.checkpoint import METRICS, read_progress
@@ -46,6 +46,8 @@ def tune(
     graphs: str | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    init: Run | PathLike | None = None,
+    generator: Run | PathLike | None = None,
     workers: int = 1,
     address: str | None = None,
     device: str = "auto",
@@ -62,9 +64,11 @@ def tune(
     check_count("workers", workers)
     check_count("trials", trials)
     preset, options = preset or ("paper-small" if target == "sns" else None), {"graphs": graphs, "seed": seed}
-    plan = make_plan(store, preset, config, set, options | {"train.epochs": epochs}, parts)
-    store, config, own = plan.store, plan.config, plan.parts
-    _check_target(store, config, target)
+    plan = make_plan(store, preset, config, set, options | {"train.epochs": epochs}, parts, init, generator)
+    store, config = plan.store, plan.config
+    if target == "sns" and plan.donor:
+        raise InputError("--generator lends its SNS too, which leaves --target sns nothing to train. Leave one out.")
+    _check_target(plan, target)
     if message := left_out(store, config):
         log.warning("%s", message)
     ranges = load_space(space, plan, target)
@@ -80,31 +84,32 @@ def tune(
 
             trials = max(trials, len(earlier))
             log.info("Searching %s with %d trials.", ", ".join(ranges), trials)
-            search_on_ray(partial(_trial, store, search, own), search, ranges, trials, workers, device, address)
+            search_on_ray(partial(_trial, plan, search), search, ranges, trials, workers, device, address)
         winner = search.winner
         write_json(out / "best.json", search.best.flat(), indent=1)
     log.info("The best: %s", winner)
     return search
 
 
-def _check_target(store: Store, config: Config, target: str) -> None:
+def _check_target(plan: Plan, target: str) -> None:
+    store, config = plan.store, plan.config
     if target == "sns" and not (config.generated and config.model.supernode == "sns"):
         raise InputError("This model has no SNS. Use --preset paper-small or paper, on regions with training graphs.")
     if target == "sns":
         enough = len(annotated_images(store, config)[1]) >= FEWEST_IMAGES
     else:
-        enough = can_choose(store.split("train"), divide(store, config)[1])
+        enough = can_choose(store.split("train"), plan.division[1])
     if not enough:
         raise InputError(f"{store.path} has too few held-out images to judge a trial. Raise held_out with --set.")
 
 
 def _trial(
-    store: Store, search: Search, parts: Parts, number: int, values: dict[str, Any], device: torch.device, fit: Fit
+    start: Plan, search: Search, number: int, values: dict[str, Any], device: torch.device, fit: Fit
 ) -> Iterator[float]:
     """Its best held-out accuracy up to each rung. It never meets the split that is reported."""
     folder = search.folder(number)
     with quiet():
-        plan = Plan(store, search.config.set(values), parts)
+        plan = start.with_config(search.config.set(values))
         if search.manifest["target"] == "sns":
             folder.mkdir(exist_ok=True)
             task: Task = plan.selecting(device)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from savqa.data.stage import Job, Spread
-from savqa.errors import check_count
+from savqa.exceptions import check_count
 from savqa.hardware import choose_device
 from savqa.task import Fit
 from savqa.training.monitor import fit_here

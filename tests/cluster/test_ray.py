@@ -37,6 +37,8 @@ from savqa.training.loop import fit
 
 FORMAT_1 = Path(__file__).parents[1] / "formats" / "1"
 
+NO_CLOCK = {"seconds": 0, "time": 0}
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -91,7 +93,7 @@ def test_three_workers_take_the_same_step_as_one(cluster, files, tmp_path):
     assert_close(moments(three), moments(one), rtol=1e-4, atol=1e-7)
     assert_close(state(three), state(one), rtol=1e-4, atol=1e-5)
     for ours, theirs in zip(read_rows(three / "metrics.jsonl"), read_rows(one / "metrics.jsonl"), strict=True):
-        assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=1e-5)
+        assert ours | NO_CLOCK == pytest.approx(theirs | NO_CLOCK, rel=1e-5)
 
 
 def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store, tmp_path, monkeypatch):
@@ -121,7 +123,7 @@ def test_sns_and_the_transformers_train_on_ray_as_in_one_process(cluster, store,
     assert_close(moments(two.path), moments(one.path), rtol=1e-2, atol=1e-5)
     for stage in ("", "sns"):
         for ours, theirs in zip(two.curves(stage), one.curves(stage), strict=True):
-            assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=1e-3)
+            assert ours | NO_CLOCK == pytest.approx(theirs | NO_CLOCK, rel=1e-3)
     assert two.manifest["questions"] % 437 == 1
     held_out = 6 * len(two.images[0].held_out)
     scored = [len(path.read_text()) for path in notes.iterdir() if path.name != str(os.getpid())]

@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import editing, mlflow_runs, tiny
+from helpers import CPU, editing, mlflow_runs, tiny
 
 import savqa
+from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
 from savqa.training.space import Range, load_space
+from savqa.workflows.tune import _trial
 
 FORMAT_1 = Path(__file__).parents[1] / "formats" / "1"
 
@@ -50,6 +52,16 @@ def test_a_failed_trial_has_the_message_that_tune_recorded(tmp_path, text, messa
     (tmp_path / "error.txt").unlink()
     search.keep(1, tmp_path)
     assert search.trial(1).outcome == "unfinished"
+
+
+def test_a_search_knows_what_its_trials_start_from(store, run, tmp_path):
+    plan = Plan(store, tiny(), parent=run, donor=run)
+    search = savqa.Search.open(tmp_path / "search", plan, "model", {})
+    trial = _trial(plan, search, 0, {"train.learning_rate": 0}, CPU, fit_here(CPU))
+    assert search.manifest["lenders"] == {"init": str(run.path), "generator": str(run.path)}
+    assert next(trial) == pytest.approx(max(row.get("held_out/accuracy", 0) for row in run.curves()))
+    with pytest.raises(savqa.InputError, match="another init and generator"):
+        savqa.Search.open(search.path, Plan(store, plan.config), "model", {})
 
 
 def test_spaces_are_read_and_checked(store):

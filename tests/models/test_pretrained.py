@@ -128,9 +128,7 @@ def test_both_streams_learn_and_are_scored_apart(fused, store):
     assert Fusion.load(fused.path).weights != PHOTO_ALONE
     assert re.search(rf"fused: photo +{alone['photo']:.2f}", str(savqa.compare([fused])))
     rows = range(0, 60, 7)  # An answer does not depend on what else is in its batch.
-    for row, (answer, confidence) in zip(
-        rows, (answerer.answer_with_confidence([row])[0] for row in rows), strict=True
-    ):
+    for row, (answer, confidence) in zip(rows, (answerer.rank([row])[0][0] for row in rows), strict=True):
         assert (answer, confidence) == (answerer.answers[row][0], pytest.approx(answerer.answers[row][1], abs=1e-3))
 
 

@@ -163,3 +163,20 @@ def test_the_ui_serves_the_runs_on_loopback(tracked):
     finally:
         os.killpg(server.pid, 15)
         server.wait()
+
+
+def test_mlflow_has_real_times_and_says_what_to_choose_by(store, tmp_path):
+    before, run, after = time.time(), train(store, tmp_path / "run", graphs="true", track=True), time.time()
+    found = only_run(uri := tracking.local_uri(tmp_path))
+    times = sorted(m.timestamp / 1000 for m in client(uri).get_metric_history(found.info.run_id, "loss"))
+    assert times == pytest.approx([row["time"] for row in run.curves()], abs=0.01, rel=0)
+    assert before - 1 <= found.info.start_time / 1000 <= times[0] < times[-1] <= found.info.end_time / 1000 <= after
+    assert {name for name in found.data.metrics if "accuracy" in name} == {
+        "accuracy/held_out",
+        "accuracy/scenes/val/true",
+    }
+    assert (
+        found.inputs.dataset_inputs[0].dataset.name == "scenes"
+        and "toy questions" in found.data.tags["mlflow.note.content"]
+    )
+    assert "/#/experiments/1/runs?workflowType=machine_learning" in ui_command(tmp_path, 5000)[2]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import locked
 from savqa.progress import progress
 

@@ -11,7 +11,7 @@ from savqa.data.datasets import entries
 from savqa.data.datasets.graphs import scene_graph
 from savqa.data.scene import SceneGraph
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.metrics import Question, Sheet
 
@@ -59,13 +59,22 @@ class Dataset:
 
     def read_predictions(self, path: Path) -> Mapping[str, str]:
         """Answers by question id."""
-        found: dict[str, str] = {}
-        for key, answer in entries.read_entries(path, "question", entries.QUESTION_ID, _prediction):
+        found, is_table = dict[str, str](), path.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx")
+        read = (
+            _predictions_in(path)
+            if is_table
+            else entries.read_entries(path, "question", entries.QUESTION_ID, _prediction)
+        )
+        for key, answer in read:
             if found.setdefault(key, answer) != answer:
                 raise InputError(f"{path} has two different predictions for question {key}. Keep one.")
         return found
 
     # What savqa calls.
+
+    def state(self) -> Any:
+        """Whatever decides its questions and is in none of its files."""
+        return None
 
     def require(self, duty: str) -> "Dataset":
         """Refuses now, if the "score" or the "submission format" would be refused after the work."""
@@ -135,6 +144,14 @@ class Dataset:
                 f"Give {self.name}'s figure another name than accuracy, which the answers' credits decide."
             )
         return {name: (float(value), len(sheet.scored)) for name, value in figures.items()}
+
+
+def _predictions_in(table: Path) -> Iterator[tuple[str, str]]:
+    """Without a column `id`, a row's id is its place, as in a table of questions."""
+    from savqa.data.datasets.sheets import read_sheet, text_of
+
+    rows = read_sheet(table, ["prediction"]).map(text_of).to_dict("records")
+    return ((row.get("id", str(place)), row["prediction"]) for place, row in enumerate(rows, 1))
 
 
 def _prediction(key: str, entry: Any) -> str:

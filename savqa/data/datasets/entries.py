@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from savqa.data.datasets.archives import unpack_if_packed
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import Nesting, PathLike, invalid_json
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from savqa.data.datasets.graphs import scene_graph
 from savqa.data.datasets.questions import by_question
 from savqa.data.scene import SceneGraph
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, read_json
 from savqa.metrics import Question
 

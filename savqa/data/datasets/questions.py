@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from savqa.data.checks import MAX_CHARACTERS, check_limit, repaired
 from savqa.data.datasets.entries import BAD_ENTRY, as_answer, as_id, as_number, as_text, bad_entry, once_each
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.metrics import Question, fold
 

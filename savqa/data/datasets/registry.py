@@ -5,13 +5,14 @@ from typing import Any
 
 from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.gqa import GQA
+from savqa.data.datasets.table import QuestionTable
 from savqa.data.datasets.vqa2 import VQA2
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import PathLike, digest
 from savqa.metrics import Question
 from savqa.source import own_code
 
-DATASETS: dict[str, Dataset] = {dataset.name: dataset for dataset in (GQA(), VQA2())}
+DATASETS: dict[str, Dataset] = {dataset.name: dataset for dataset in (GQA(), VQA2(), QuestionTable())}
 KNOWN = {Dataset.name: Dataset()} | DATASETS
 DUTIES = {"score": ("scores", "figures"), "submission format": ("submission",)}  # with the methods that decide each
 
@@ -21,7 +22,7 @@ def find_dataset(dataset: str | Dataset) -> Dataset:
         return dataset
     if dataset not in DATASETS:
         raise InputError(
-            f"There is no data set {dataset!r}. Give {' or '.join(DATASETS)}, or an instance of a savqa.Dataset."
+            f"There is no data set {dataset!r}. Give {', '.join(DATASETS)}, or an instance of a savqa.Dataset."
         )
     return DATASETS[dataset]
 

@@ -10,7 +10,7 @@ from typing import Any
 from savqa.data.datasets import entries
 from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.entries import as_answer, as_id, as_list, as_object, as_text, field
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.metrics import Question, normalise, strip
 
 PARTS = {"train": "train2014", "val": "val2014", "testdev": "test-dev2015", "test": "test2015"}

@@ -13,7 +13,7 @@ from savqa.data.features.ready_made import ReadyMade
 from savqa.data.features.source import FeatureFiles
 from savqa.data.features.vinvl import VinVL
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 USUAL = (
     "*36.tsv",

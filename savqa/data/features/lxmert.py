@@ -8,7 +8,7 @@ import numpy as np
 from savqa.data.features.source import Malformed
 from savqa.data.features.tsv import Rows, array
 from savqa.data.scene import Regions
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 
 class LXMERT(Rows):

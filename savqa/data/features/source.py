@@ -12,7 +12,7 @@ import numpy as np
 from savqa.data.checks import MAX_OBJECTS, repaired
 from savqa.data.scene import Regions
 from savqa.data.words import Vocabulary
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import digest
 
 Labelled = tuple[Any, Any]  # labels as text, and their confidences; each [region] or [region, k]

@@ -9,7 +9,7 @@ import numpy as np
 from savqa.data.checks import repaired
 from savqa.data.features.source import FAULTS, Entry, FeatureFiles, Malformed, Wanted
 from savqa.data.scene import Regions
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 
 
 class Rows(FeatureFiles):

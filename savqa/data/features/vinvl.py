@@ -11,7 +11,7 @@ from savqa.data.features.source import SLACK, Malformed
 from savqa.data.features.tsv import Rows, row_name
 from savqa.data.photos import open_photo
 from savqa.data.scene import Regions
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import Nesting
 
 PLACE = 6  # The released vectors end in so many values, of which the first four are the box as shares.

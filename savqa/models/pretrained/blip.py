@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from savqa.config import Photo
 from savqa.data.hub import fetch, version
 from savqa.data.photos import normalised
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import read_json
 from savqa.hardware import uses_bfloat16
 from savqa.models.layout import positions

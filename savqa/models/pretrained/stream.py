@@ -14,7 +14,7 @@ from savqa.config import Config, Photo, Schedule
 from savqa.data.examples import Example
 from savqa.data.stage import Spread
 from savqa.data.words import first_seen
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.models.interface import Answering, Course, Model, Setup
 from savqa.models.parts import Parts
 from savqa.models.pretrained.backbone import Asked, Backbone

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from savqa.config import Config
 from savqa.data.examples import Example
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.layers import MLP, answer_head, standard
 from savqa.models.attention import Block, GuidedAttention, QueryAttention, guided_attention
 from savqa.models.explanations import Attention, last_attention

@@ -8,7 +8,7 @@ from savqa.config import SelfGraph
 from savqa.data.hub import fetch
 from savqa.data.stage import stage
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import file_digest, read_json
 from savqa.task import WEIGHTS, write_tensors
 

@@ -10,7 +10,7 @@ from savqa.config import Config
 from savqa.data.examples import Examples
 from savqa.data.stage import adopt
 from savqa.data.store import Store
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.models.inputs import shown_graphs
 from savqa.models.interface import Answering, Course, Model, Setup
 from savqa.models.selfgraph.bert import fetch_bert

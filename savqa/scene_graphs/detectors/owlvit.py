@@ -15,7 +15,7 @@ from savqa.data.hub import fetch, version
 from savqa.data.photos import MEAN, STD, normalised
 from savqa.data.scene import iou, suppress
 from savqa.data.stage import read_arrays, write_arrays
-from savqa.errors import InputError
+from savqa.exceptions import InputError
 from savqa.files import cache_folder, digest
 from savqa.hardware import autocast
 from savqa.scene_graphs.detectors.colors import COLORS, SIDE, WHEEL, color_shares
