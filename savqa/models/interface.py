@@ -183,7 +183,7 @@ class Model(Network):
 
     @classmethod
     def derive(
-        cls, config: Config, parts: Parts, photos: Sequence[Path], device: torch.device, spread: Spread | None
+        cls, config: Config, parts: Parts, photos: Sequence[Path | None], device: torch.device, spread: Spread | None
     ) -> None:
         """Caches whatever it derives from these photos, before they are trained on or asked about."""
 

@@ -120,7 +120,7 @@ class Answerer:
         if "photo" in self.config.reads:
             order = self.split.by_image(order)
             photos = (self.store.photo(self.split.images[n]) for n in np.unique(self.split.image[order]))
-            model.derive(self.config, model.setup.parts, [*filter(None, photos)], model.device, None)
+            model.derive(self.config, model.setup.parts, list(photos), model.device, None)
         jobs = [order[start : start + size] for start in range(0, len(order), size)]
         feeding = fed(self.batch, jobs, len(jobs), model.device, model.slow_to_batch)
         with autocast(model.device, self.config.precision), feeding as stream:

@@ -44,7 +44,7 @@ class Table:
         """It needs no package."""
 
         def text(cell: str) -> str:
-            return " ".join(cell.split()).translate(str.maketrans(LATEX))
+            return "".join(LATEX.get(mark, mark) for mark in " ".join(cell.split()))
 
         head, *body = (" & ".join(map(text, row)) + r" \\" for row in (self.columns, *self.rows))
         caption = text(" ".join([f"{self.title}.", *self.notes]))

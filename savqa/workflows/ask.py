@@ -13,6 +13,7 @@ from savqa.data import text
 from savqa.data.checks import MAX_CHARACTERS
 from savqa.data.datasets import gqa
 from savqa.data.examples import Example
+from savqa.data.photos import open_photo
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.words import Vocabulary
 from savqa.exceptions import InputError, check_count
@@ -64,6 +65,8 @@ def ask(
     check_questions(question)
     if figure is not None:
         check_figure(figure, "ask")
+    if isinstance(image, str | os.PathLike) and not _is_graph(image):
+        open_photo(Path(image), large_enough=1)  # so that a mistake does not wait for the backbones
     run = Run.completed(run or ("builtin:graphs" if _is_graph(image) else "builtin:photos"))
     state = run.manifest["id"], len(run.manifest["provenance"]), digest(Parts.of(parts).record)
     asker = _loaded(run.path, state, detector, Path(vectors) if vectors else None, device, tuple((parts or {}).items()))

@@ -1,6 +1,7 @@
 """Runs side by side."""
 
 import dataclasses
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def compare(
     if out is not None:
         check_suffix(out, (".csv", ".md", ".tex"))
         check_output(out, "compare")
-    given = [runs] if isinstance(runs, Run | str | Path) else runs
+    given = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
     entries = [Path(x) if not isinstance(x, Run) and Path(x).is_file() else Run.completed(x) for x in given]
     if not entries:
         raise InputError("There are no runs to compare.")

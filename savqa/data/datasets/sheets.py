@@ -2,10 +2,11 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,7 +16,7 @@ from savqa.data.datasets.entries import as_answer
 from savqa.exceptions import InputError
 from savqa.files import PathLike
 
-Sheet = PathLike | pd.DataFrame
+Sheet: TypeAlias = PathLike | pd.DataFrame
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 COLUMNS = ("image", "question", "answer", "id", "split", "prediction", "confidence")  # in any case
 TITLE_ROWS = 30  # that may stand above the header
@@ -73,8 +74,8 @@ def _read(path: Path, needed: Collection[str]) -> pd.DataFrame:
             text = path.read_text("utf-8-sig")
             if suffix != ".jsonl":
                 return _under_header(path, [_cells(path, text, _delimiter(text, needed))], needed)
-            options: Any = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
-            frame = pd.read_json(io.StringIO(text), lines=True, **options)
+            # pandas' own reader would turn ids into numbers, and columns of some names into dates.
+            frame = pd.DataFrame([dict(json.loads(line)) for line in text.split("\n") if line.strip()], dtype=object)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeError:

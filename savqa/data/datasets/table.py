@@ -83,7 +83,7 @@ class QuestionTable(Dataset):
         for place, row in enumerate(rows.values(), 1):
             image, answer = ids[row["image"]], fold(row.get("answer", ""))
             split = drawn.get(image) or SPLITS.get(row["split"].lower(), row["split"].lower())
-            question = Question(row.get("id", str(place)), image, row["question"], [answer] if answer else ())
+            question = Question(row.get("id", str(place)), image, row["question"], [(answer, 1.0)] if answer else ())
             self.questions.setdefault(Path(f"{name_of(table)}#{split}"), []).append(question)
         return self
 

@@ -35,13 +35,12 @@ class States:
 
     def __call__(self, photo: Path | None) -> Tensor:
         """[token, width]. A photo that `fill` has not met is encoded now, and leaves nothing on disk."""
-        file = self._file(photo) if photo else self.folder
-        if file != self.last[0]:
-            found = read_arrays(file) or self._encode([open_photo(photo) if photo else Image.new("RGB", (32, 32))])[0]
+        if (file := self._file(photo)) != self.last[0]:
+            found = read_arrays(file) or self._encode([photo])[0]
             self.last = file, torch.from_numpy(found["steps"] * found["step"] + found["mean"])
         return self.last[1]
 
-    def fill(self, photos: Sequence[Path], spread: Spread | None = None) -> None:
+    def fill(self, photos: Sequence[Any], spread: Spread | None = None) -> None:
         """Encodes those that the cache lacks, having said how long that takes."""
         todo = {file: photo for photo in photos if not (file := self._file(photo)).exists()}
         job = [("", photo, file) for file, photo in todo.items()]
@@ -60,14 +59,16 @@ class States:
 
     def do(self, job: Job) -> None:
         for batch in in_batches(job, self.backbone.device):
-            for (*_, file), found in zip(batch, self._encode([open_photo(row[1]) for row in batch]), strict=True):
+            for (*_, file), found in zip(batch, self._encode([row[1] for row in batch]), strict=True):
                 write_arrays(file, found)
 
-    def _file(self, photo: Path) -> Path:
-        return self.folder / f"{file_digest(photo)}.npz"
+    def _file(self, photo: Path | None) -> Path:
+        return self.folder / f"{file_digest(photo) if photo else 'blank'}.npz"
 
     @torch.no_grad()
-    def _encode(self, photos: Sequence[Image.Image]) -> list[Arrays]:
+    def _encode(self, paths: Sequence[Path | None]) -> list[Arrays]:
+        """An image without a photo gets a black one."""
+        photos = [open_photo(path) if path else Image.new("RGB", (32, 32)) for path in paths]
         with torch.autocast(self.backbone.device.type, enabled=False):
             states = self.backbone.encode(photos).float().cpu()
         mean, step = states.mean(1, keepdim=True), states.std(1, keepdim=True, correction=0) / STEPS + 1e-6

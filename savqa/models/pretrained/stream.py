@@ -81,7 +81,7 @@ class PhotoStream(Model):
 
     @classmethod
     def derive(
-        cls, config: Config, parts: Parts, photos: Sequence[Path], device: torch.device, spread: Spread | None
+        cls, config: Config, parts: Parts, photos: Sequence[Path | None], device: torch.device, spread: Spread | None
     ) -> None:
         States(open_backbone(config.photo, parts).to(device).eval()).fill(photos, spread)
 
