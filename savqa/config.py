@@ -150,7 +150,8 @@ class Photo:
     layers: int = bounded(12)  # The last so many get adapters; with 0, only the head adapts.
     rank: int = 4  # of an adapter
     visit: int = 4  # questions of one photo that are trained on together. `photo.train.batch` counts such visits.
-    train: Schedule = Schedule(epochs=2, batch=8, learning_rate=1e-3, warmup=20, decay=True, clip=1.0)
+    made_up: int = bounded(8)  # questions about each annotated photo in an epoch: twice that at first, none at the end
+    train: Schedule = Schedule(epochs=1, batch=8, learning_rate=1e-3, warmup=20, decay=True, clip=1.0)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ _graph = _paper_small.set(RECIPE).set(
         "precision": "float32",  # At this width bfloat16 is the slower.
         "model": {"width": 64, "feed_forward": 128, "aligned_blocks": 2},
         "train": {"epochs": 6, "batch": 64, "learning_rate": 4e-3},
-        "made_up": {"per_epoch": 60_000, "predicted": 0.1},
+        "made_up": {"per_epoch": 60_000, "predicted": 0.25},
         "model.queries": True,
         "generator": {"attributes": 108, "edges": 72, "queries": True, "sides": False, "builtin": True},
         "generator.background": 0.3,
@@ -82,6 +82,7 @@ PRESETS = {
             "train": {"epochs": 8, "batch": 1024, "learning_rate": 2e-3, "warmup": 500},
             "made_up": {"per_epoch": 250_000, "predicted": 1, "questions": 3_000_000},
             "generator": {"width": 512, "train.batch": 32},
+            "photo": {"made_up": 0, "train.batch": 32},
         }
     ),
     "paper": Config(),

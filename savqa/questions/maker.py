@@ -66,6 +66,19 @@ SKILLS: Mapping[Skill, float] = {  # with their weights
     statements.one_kind: 2,
     statements.setting: 0.7,
 }
+# For a model that sees the photo and not its graph. Annotators miss too much for counts, "all" or "only" to hold there.
+VISIBLE: Mapping[Skill, float] = {
+    queries.name_by_category: 11,
+    queries.name_by_condition: 3,
+    queries.name_of_target: 8,
+    queries.where: 1,
+    queries.attribute: 4,
+    queries.choose_attribute: 1,
+    statements.exists: 2,
+    statements.two_exist: 1,
+    statements.has_attribute: 2,
+    statements.has_relation: 2,
+}
 # These need several things of one kind, which few graphs have.
 CROWDED: tuple[Skill, ...] = (queries.how_many, queries.choose_commoner, statements.outnumbers)
 CROWDED += (statements.every, statements.some, statements.numbered)

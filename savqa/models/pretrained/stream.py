@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ from savqa.models.parts import Parts
 from savqa.models.pretrained.backbone import Asked, Backbone
 from savqa.models.pretrained.blip import Blip
 from savqa.models.pretrained.states import States
+from savqa.questions.categories import Categories
+from savqa.questions.knowledge import gather
+from savqa.questions.maker import VISIBLE, QuestionMaker
 from savqa.task import WEIGHTS, Loss, fill, read_tensors
 
 STAGE = "photo"  # the folder of a fused run that holds its photo stream
@@ -65,7 +69,7 @@ class PhotoStream(Model):
 
     @classmethod
     def keys(cls, config: Config) -> list[str]:
-        return [*ADAPTERS, "photo.pixels", "photo.precision", "photo.visit"]
+        return [*ADAPTERS, "photo.pixels", "photo.precision", "photo.visit", "photo.made_up"]
 
     @classmethod
     def part_names(cls, config: Config) -> list[str]:
@@ -125,14 +129,35 @@ class Adapting(Answering):
         return model
 
     def load(self, model: Any, rows: np.ndarray, step: int) -> Any:
-        epoch, examples = step // math.ceil(self.epoch_size / self.schedule.batch), []
+        steps, examples = math.ceil(self.epoch_size / self.schedule.batch), list[Example]()
+        epoch, left = step // steps, 1 - step / (steps * self.schedule.epochs)
         for photo, n, count in map(self.visits.__getitem__, rows):
             drawn = np.random.default_rng([self.config.seed, epoch, photo]).permutation(self.photos[photo])
             examples += [self.example(row, step) for row in drawn[n::count]]
+            if n == 0:
+                examples += self._made_up(
+                    examples[-1], self.image(drawn[0]), left, f"{self.config.seed} {step} {photo}"
+                )
         batch = model.batch(examples)
         given = [examples[n].answers for n in batch.order]
         shares = [weight / sum(weight for _, weight in row) for row in given for _, weight in row]
         return batch.asked, [[answer for answer, _ in row] for row in given], torch.tensor(shares)
+
+    def _made_up(self, like: Example, image: str, left: float, seed: str) -> list[Example]:
+        """They teach the graphs' names for things. They grow fewer, so that the real questions' habits come last."""
+        graphs, count = self.examples.split.graphs, round(2 * left * self.config.photo.made_up)
+        if not count or image not in graphs:
+            return []
+        self._maker.rng.seed(seed)
+        return [replace(like, text=q.text, answers=[(q.answer, 1.0)]) for q in self._maker(graphs[image], count)]
+
+    @cached_property
+    def _maker(self) -> QuestionMaker:
+        graphs, lexicon = self.examples.split.graphs, self.examples.store.lexicon
+        scenes = [graphs[image] for rows in self.photos if (image := self.image(rows[0])) in graphs]
+        labels = (scene.words[n] for scene in scenes for n in [*scene.names[:, 0], *scene.attributes[:, 1]])
+        knowledge = gather(scenes, Categories.mine([], labels, lexicon, taxonomy=True), lexicon)
+        return QuestionMaker(knowledge, depth=1, skills=VISIBLE, style="plain")
 
     def losses(self, model: Any, batch: Any) -> dict[str, Loss]:
         asked, answers, shares = batch
