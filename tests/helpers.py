@@ -119,5 +119,5 @@ def small_blip(store, folder):
             torch.nn.init.normal_(weights, std=0.15)
     model.save_pretrained(folder)
     BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(folder)
-    schedule = {"learning_rate": 0.02, "epochs": 4, "warmup": 5}
+    schedule = {"learning_rate": 0.004, "epochs": 6, "warmup": 5}
     return {"photo": {"backbone": str(folder), "pixels": 64, "precision": "float32", "train": schedule}}

@@ -193,7 +193,8 @@ class Plan:
         if self.store.manifest["fingerprint"] != run.manifest["store"]["fingerprint"]:
             raise InputError(f"{run.path} was trained on another store than {self.store.path}. {remedy}")
         run.check_parts(self.parts, training=True)
-        config = self.config.set({key: old[key] for key in run.manifest["added"]})
+        idle = old.keys() - {*self.keys, *run.manifest["keys"]}  # A preset may have changed in those since.
+        config = self.config.set({key: old[key] for key in [*run.manifest["added"], *idle]})
         new, epochs = config.flat(), config.train.epochs
         changed = [
             f"{key} was {old[key]}, not {new[key]}" for key in new if old[key] != new[key] and key != "train.epochs"

@@ -95,7 +95,7 @@ def test_val_is_drawn_by_photo_whatever_it_is_called(tmp_path):
     def splits(rows):
         table = QuestionTable.of(pd.DataFrame(rows, columns=COLUMNS[1:]), PhotoFolder(tmp_path, None))
         assert {(*q.answers,) for found in table.questions.values() for q in found} == {(("red", 1),)}
-        return {name: {q.image for q in table.questions[key]} for name, key in table.question_files(tmp_path).items()}
+        return {name: {q.image for q in found} for name, found in table.questions.items()}
 
     found = splits(rows)
     assert found == splits(rows[::-1]) and len(found["train"]) + len(found["val"]) == 30 and 0 < len(found["val"]) < 15

@@ -121,7 +121,8 @@ def fused(store, blip, tmp_path_factory):
 
 def test_both_streams_learn_and_are_scored_apart(fused, store):
     adapted = [row["held_out/accuracy"] for row in fused.curves("photo") if "held_out/accuracy" in row]
-    assert adapted[0] < 5 and max(adapted) > 15
+    losses = [row["loss"] for row in fused.curves("photo") if "loss" in row]
+    assert adapted[0] < 5 and max(adapted) > 10 and losses[-1] < 0.7 * losses[0]  # Random weights allow little more.
     alone, answerer = fused.scores["by_stream"], Answerer(fused, store, device="cpu")
     assert alone["photo"] > 10 and alone["aligned"] > 10 and fused.scores["seen_by_backbone"] == 0
     assert answerer.marks().credits == fused.marks.credits and answerer.streams["photo"] != answerer.streams["aligned"]

@@ -269,7 +269,7 @@ def test_fine_tuning_on_a_store_that_lacks_the_parents_words(files, tmp_path):
     assert train(small, tmp_path / "child", init=parent, **options).finished
 
 
-@pytest.mark.parametrize("name", ["answers.json", "answers.csv"])
+@pytest.mark.parametrize("name", ["answers.json", "answers.txt"])
 def test_predict_replaces_only_its_own_json(store, copy, name):
     before = contents(copy)
     with pytest.raises(savqa.InputError, match=r"not be overwritten|End it with \.json"):

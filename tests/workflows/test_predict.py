@@ -150,7 +150,9 @@ def test_evaluate_takes_a_choices_file(run, files, tmp_path):
 
 
 def test_the_submission_split_is_read_on_request_and_answered_whole(run, files, tmp_path, caplog):
-    asked = {f"0{n}": {"imageId": "val0", "question": "Is it red?", "isBalanced": False} for n in range(3)}
+    asked = {f"0216110{n}": {"imageId": "n70", "question": "Is it red?", "isBalanced": False} for n in range(3)}
+    (files / "MADE_UP.txt").unlink()  # Only official data has a server.
+    (files / "obj36.tsv").write_text((files / "obj36.tsv").read_text().replace("val0\t", "n70\t"))
     (files / "submission_all_questions.json").write_text(json.dumps(asked))
     assert "submission" not in savqa.prepare("gqa", files, tmp_path / "usual", max_images=1).splits
     store = savqa.prepare("gqa", files, tmp_path / "store", splits=["submission"])

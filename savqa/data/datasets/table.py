@@ -64,7 +64,7 @@ class QuestionTable(Dataset):
     folders = ()
 
     def __init__(self) -> None:
-        self.questions: dict[Path, list[Question]] = {}
+        self.source, self.questions = "", dict[str, list[Question]]()
         self.found: dict[str, Path] = {}
         self.graph_file: Path | None = None
 
@@ -79,12 +79,13 @@ class QuestionTable(Dataset):
                 raise InputError(f"{name_of(table)}, row {n:,}, has no {blank[0]}. Fill it in, or delete the row.")
             if row["image"] not in ids:
                 ids[row["image"]] = self._identify(row["image"], photos)
+        self.source = str(Path(table).resolve()) if isinstance(table, str | os.PathLike) else "DataFrame"
         drawn = {} if "split" in frame else self._draw({*ids.values()})
         for place, row in enumerate(rows.values(), 1):
             image, answer = ids[row["image"]], fold(row.get("answer", ""))
             split = drawn.get(image) or SPLITS.get(row["split"].lower(), row["split"].lower())
             question = Question(row.get("id", str(place)), image, row["question"], [(answer, 1.0)] if answer else ())
-            self.questions.setdefault(Path(f"{name_of(table)}#{split}"), []).append(question)
+            self.questions.setdefault(split, []).append(question)
         return self
 
     def _identify(self, image: str, photos: PhotoFolder | None) -> str:
@@ -109,11 +110,11 @@ class QuestionTable(Dataset):
         return {image: "val" if lot <= limit else "train" for image, lot in lots.items()}
 
     def question_files(self, folder: Path) -> Mapping[str, Path]:
-        return {str(path).rpartition("#")[2]: path for path in sorted(self.questions)}
+        return {split: Path(f"{self.source}#{split}") for split in sorted(self.questions)}
 
     def read_questions(self, path: Path) -> Iterable[Question]:
         if self.questions:
-            return self.questions[path]
+            return self.questions[str(path).rpartition("#")[2]]
         return (question for split in QuestionTable.of(path, None).questions.values() for question in split)
 
     def read_predictions(self, path: Path) -> Mapping[str, str]:
@@ -128,7 +129,7 @@ class QuestionTable(Dataset):
     def read_graphs(self, path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
         """Those of the split's own images, so that no other split's are trained on."""
         file, _, split = str(path).rpartition("#")
-        images = {q.image for q in self.questions[self.question_files(path)[split]]}
+        images = {q.image for q in self.questions[split]}
         return iter(graphs_of(images, Path(file)).items())
 
     def state(self) -> Any:
