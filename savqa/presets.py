@@ -71,8 +71,14 @@ PRESETS = {
     "graph": _graph,
     "photo": dataclasses.replace(Config(), train=Config().photo.train).set({"model.streams": "photo"}),
     "quick": _graph.set({"train": {"epochs": 3, "learning_rate": 5e-3, "warmup": 50}, "made_up.per_epoch": 24_000}),
-    "finetune": _default.set({"inherit_answers": True, "fall_back": True}).set(
-        {"train": {"epochs": 3, "batch": 32, "learning_rate": 2e-3}, "made_up": {"pretraining": 0, "predicted": 0.02}}
+    "finetune": _default.set(
+        {
+            "inherit_answers": True,
+            "fall_back": True,
+            "train": {"epochs": 3, "batch": 32, "learning_rate": 2e-3},
+            "made_up": {"pretraining": 0, "predicted": 0.02},
+            "photo.train": {"epochs": 2, "warmup": 5},  # A few hundred questions are a few dozen steps.
+        }
     ),
     "full": _default.set(  # for all of GQA on one GPU
         {

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtrit
 
 from savqa.config import Config, spelt
@@ -120,8 +119,10 @@ class Comparison:
         self.scored = {name: [scores[n] for n in ns] for name, ns in named.items()}
 
     @property
-    def frame(self) -> pd.DataFrame:
-        """One row a model and table. Accuracies and their 95% margins are in points."""
+    def frame(self) -> Any:
+        """A DataFrame of one row a model and table. Accuracies and their 95% margins are in points."""
+        import pandas as pd  # It takes a while, and printing does without.
+
         rows = []
         for first, *others in self.alike():
             for name in (first, *others):

@@ -7,7 +7,7 @@ which also reaches a container or another machine. With neither, the file is ref
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +15,12 @@ from savqa.exceptions import InputError
 from savqa.files import PathLike, cache_folder, digest, file_digest, replacing
 
 ATTRIBUTE = "user.savqa"
+
+
+def check_suffix(name: PathLike, allowed: Sequence[str]) -> str:
+    if (suffix := Path(name).suffix.lower()) not in allowed:
+        raise InputError(f"{name} has no known ending. End it with {' or '.join(filter(None, allowed))}.")
+    return suffix
 
 
 def check_output(name: PathLike, command: str) -> Path:

@@ -10,7 +10,6 @@ from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
 
 from savqa.exceptions import InputError, Stopped
 from savqa.files import exclusive, read_json, read_rows, watching
@@ -75,10 +74,7 @@ def ui_command(runs: Path, port: int) -> tuple[list[str], dict[str, str], str]:
     """The command and environment that serve a folder's runs on loopback, and the address that has the best first."""
     tracker = _caught_up(runs.resolve(), None)
     names = sorted({name for found in tracker.search() for name in found.data.metrics if name.startswith("accuracy/")})
-    columns = ",".join([*(f"metrics.`{name}`" for name in names), "params.`model.streams`", "params.`seed`"])
-    view = {"workflowType": "machine_learning", "orderByKey": "metrics.`accuracy/held_out`", "orderByAsc": "false"}
-    query = urlencode(view | {"selectedColumns": f"attributes.`Dataset`,{columns}"}, quote_via=quote)
-    address = f"http://127.0.0.1:{port}/#/experiments/{tracker.experiment}/runs?{query}"
+    address = f"http://127.0.0.1:{port}/{tracker.view(names, ['store.name', 'model.streams', 'seed'])}"
     options = ["--backend-store-uri", tracking.local_uri(runs.resolve()), "--host", "127.0.0.1", "--port", str(port)]
     command = [sys.executable, "-m", "mlflow", "ui", *options, "--workers", "1"]
     return command, tracking.SETTINGS | dict(os.environ), address
@@ -194,7 +190,7 @@ def curve_points(rows: Iterable[Mapping[str, float]], started: float | None, pre
     for row in rows:
         step, at = int(row["step"]), row.get("time") or (started and started + row["seconds"])
         if "held_out/accuracy" in row and not prefix:  # first, as MLflow's compare view opens on a run's first metric
-            yield "accuracy/held_out", (best := max(best, row["held_out/accuracy"])), step, at
+            yield "accuracy/held_out", round(best := max(best, row["held_out/accuracy"]), 2), step, at
         yield from ((prefix + _minor(name), x, step, at) for name, x in row.items() if name not in ("step", "time"))
 
 

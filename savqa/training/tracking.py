@@ -1,6 +1,7 @@
 """MLflow: where the database of a folder of runs lies, and how a record gets into it."""
 
 import getpass
+import json
 import os
 import re
 import shutil
@@ -121,6 +122,13 @@ class Tracker:
             return self.client.search_runs([self.experiment], where, max_results=50_000, order_by=["start_time ASC"])
         except self.mlflow.MlflowException as error:
             raise InputError(f"MLflow cannot search for {where!r}: {error.message}") from None
+
+    def view(self, metrics: list[str], params: list[str]) -> str:
+        """The UI's route to the runs with these columns, the best on held-out images first."""
+        columns = [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)]
+        state = {"selectedColumns": columns, "orderByKey": "metrics.`accuracy/held_out`"}
+        self.client.set_experiment_tag(self.experiment, "mlflow.sharedViewState.best", json.dumps(state))
+        return f"#/experiments/{self.experiment}/runs?workflowType=machine_learning&viewStateShareKey=best"
 
     def folder(self, found: Any) -> Path | None:
         """Where an MLflow run's folder is, unless it has gone. A folder's own database moves with its runs."""

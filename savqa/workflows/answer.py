@@ -13,14 +13,14 @@ import pandas as pd
 
 from savqa.checksums import checksum
 from savqa.data.datasets.gqa import given_graph
-from savqa.data.datasets.sheets import Sheet, check_suffix, read_sheet, text_of, write_sheet
+from savqa.data.datasets.sheets import SUFFIXES, Sheet, read_sheet, text_of, write_sheet
 from savqa.data.datasets.table import PhotoFolder, graphs_of
 from savqa.data.photos import open_photo
 from savqa.exceptions import InputError
 from savqa.files import PathLike, digest, exclusive, read_rows, replacing
 from savqa.models.parts import UserParts
 from savqa.progress import progress
-from savqa.reports.outputs import check_output, output
+from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.training.run import Run
 from savqa.workflows.ask import Asker, check_questions
@@ -49,7 +49,7 @@ def answer(
     if photos and graphs:
         raise InputError("A run answers from photos or from scene graphs. Give --photos or --graphs, not both.")
     if out is not None:
-        check_suffix(out)
+        check_suffix(out, SUFFIXES)
         check_output(out, "answer")
     frame, run = read_sheet(table), Run.completed(run or ("builtin:graphs" if graphs else "builtin:photos"))
     images, questions = (frame[name].map(text_of).tolist() for name in ("image", "question"))
@@ -71,7 +71,7 @@ def answer(
         frame = _with_answers(frame, [known.get(keys.get(row, "")) for row in range(len(frame))], errors)
         if out is not None:
             with output(out, "answer") as partial:
-                write_sheet(frame, partial, check_suffix(out))
+                write_sheet(frame, partial, Path(out).suffix.lower())
     return frame
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from savqa.config import Config
 from savqa.data.checks import counting_repairs
 from savqa.data.datasets.questions import by_question
-from savqa.data.datasets.sheets import check_suffix, write_sheet
 from savqa.data.store import Store
 from savqa.exceptions import InputError
 from savqa.files import PathLike
@@ -17,7 +16,7 @@ from savqa.models.parts import UserParts
 from savqa.reports import curves
 from savqa.reports.comparison import Comparison, Scored
 from savqa.reports.evaluation import Answerer, default_split
-from savqa.reports.outputs import check_output, output
+from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.reports.style import check_figure, save_figure
 from savqa.training import mirror
 from savqa.training.run import Run
@@ -58,6 +57,8 @@ def compare(
     if out is not None:
         with output(out, "compare") as partial:
             if (suffix := Path(out).suffix.lower()) == ".csv":
+                from savqa.data.datasets.sheets import write_sheet  # pandas takes a while to import
+
                 write_sheet(comparison.frame, partial, suffix)
             else:
                 tables = [x.markdown() if suffix == ".md" else x.latex() for x in comparison.accuracies()]

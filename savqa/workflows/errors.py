@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from savqa.data.datasets.sheets import check_suffix
 from savqa.data.store import Store
 from savqa.files import PathLike
 from savqa.models.parts import UserParts
 from savqa.reports.evaluation import Answerer
 from savqa.reports.mistakes import page
-from savqa.reports.outputs import check_output, output
+from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.training.run import Run
 from savqa.workflows.predict import open_store
 

@@ -23,7 +23,7 @@ from savqa.hardware import choose_device
 from savqa.models.sa_vqa.selection import weigher
 from savqa.progress import progress
 from savqa.reports import pictures
-from savqa.reports.outputs import check_output, output
+from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.reports.style import check_figure, save_figure
 from savqa.scene_graphs.detection import Detected, open_detector, queries
 from savqa.scene_graphs.detectors.detector import Detector
@@ -48,8 +48,7 @@ def graph(
     """Each photo's scene graph under its name, in GQA's layout and with confidences. Written to `out` as JSON."""
     photos = [photos] if isinstance(photos, str) or not isinstance(photos, Sequence) else photos
     if out is not None:
-        if Path(out).suffix.lower() not in (".json", ""):
-            raise InputError(f"The graphs are written as JSON, which {out} is no name for. End it with .json.")
+        check_suffix(out, (".json", ""))
         check_output(out, "graph")
     if figure is not None:
         check_figure(figure, "graph")

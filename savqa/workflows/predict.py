@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from savqa.data.store import Store
-from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.models.parts import UserParts
 from savqa.reports.evaluation import Answerer, overlap
-from savqa.reports.outputs import check_output, output
+from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.training.run import Run
 
 if TYPE_CHECKING:
@@ -41,12 +40,8 @@ def predict(
     store, suffix = open_store(store), Path(out or "").suffix.lower()
     if out is not None:
         check_output(out, "predict")
-        if suffix in (".json", ""):
+        if check_suffix(out, (".json", "", *TABLES)) not in TABLES:
             store.dataset.require("submission format")
-        elif suffix not in TABLES:
-            raise InputError(
-                f"{out} has no known ending. End it with .json, or for a table with {' or '.join(TABLES)}."
-            )
     answerer = _answerer(run, store, split, graphs, device, parts)
     if out is not None:
         with output(out, "predict") as partial:

@@ -205,7 +205,7 @@ def _judge(run: Run, plan: Plan, device: str) -> None:
             log.warning("Training did not help, so the run keeps the weights of %s.", plan.parent.name)
             fall_back(run, plan.parent)
         ours = max(ours, theirs)
-    run.update(held_out_accuracy=ours)
+    run.update(held_out_accuracy=round(ours, 2))
 
 
 def _finish(run: Run, plan: Plan, device: str) -> None:

@@ -122,12 +122,6 @@ def _under_header(path: Path, pages: Sequence[list[list[Any]]], needed: Collecti
     return pd.DataFrame(cells, index=list(body), columns=header, dtype=object)
 
 
-def check_suffix(path: PathLike, allowed: Sequence[str] = SUFFIXES) -> str:
-    if (suffix := Path(path).suffix.lower()) not in allowed:
-        raise InputError(f"{path} has no known ending. End it with one of {', '.join(allowed)}.")
-    return suffix
-
-
 def write_sheet(frame: pd.DataFrame, path: Path, suffix: str) -> None:
     if suffix == ".jsonl":
         frame.to_json(path, orient="records", lines=True, force_ascii=False, date_format="iso", double_precision=15)
