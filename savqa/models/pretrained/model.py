@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from savqa.config import Config
 from savqa.data.division import answer_list, photos_at_hand
@@ -101,6 +103,10 @@ class Fused(Model):
         if not (store.regions or store.split("train").graphs) and photos_at_hand(store):
             return dataclasses.replace(config.set({"model.streams": "photo"}), train=config.photo.train)
         both = config.graphs != "true" and photos_at_hand(store)
+        if config.graphs != "true" and store.manifest["detector"] and not both:
+            log.warning(
+                "The photos are no longer in %s, so it trains without a photo stream.", store.manifest["source"]
+            )
         config = config.set({"model.streams": "aligned,photo" if both else "aligned"})
         return AlignedVQA.settle(config, store, has_generator)
 
@@ -141,33 +147,30 @@ def _fuse(model: Fused, task: Adapting) -> None:
     """Fits the weights and the temperature, on held-out photos that the backbone has not seen either."""
     run, course, split, store = model.setup.folder, task.course, task.examples.split, task.examples.store
     new = np.array([store.origin(image) not in model.knows for image in split.images])
-    rows = split.by_image(course.held_out[new[split.image[course.held_out]]])[: calibration.MOST]
-    rows = rows if task.chooses else rows[:0]
-    parent = course.parent if course.parent and (course.parent / FUSION).exists() else None
-    source, real = (
-        parent or (None if new.any() else BUILTIN / "photos"),
-        {*answer_list(split, course.training, task.config)},
-    )
-    if parent:
-        real |= {*read_json(parent / "answers.json")} - {*Fusion.load(parent).made_up}
+    rows = split.by_image(course.held_out[new[split.image[course.held_out]]])[: calibration.MOST if task.chooses else 0]
+    real, source = {*answer_list(split, course.training, task.config)}, None
+    if course.parent and (course.parent / FUSION).exists():
+        source = course.parent
+        real |= {*read_json(source / "answers.json")} - {*Fusion.load(source).made_up}
+    elif not (len(rows) or new.all()):
+        source = BUILTIN / "photos"
     made_up = [answer for answer in model.other_answers(task.config) if answer not in real]
     Fusion(Fusion.load(source).weights if source else PHOTO_ALONE, made_up).save(run)
     if not len(rows):
         return calibration.save(run, calibration.temperature(source) if source else 1.0, 0)
-    model.trained(run, course.device)
-    size, found = SCORED_AT_ONCE[course.device.type], []
-    with torch.no_grad():
-        for start in progress(range(0, len(rows), size), "Fusing", -(-len(rows) // size)):
-            batch, given = task.show(model, rows[start : start + size])
-            streams = model.opinions(batch := moved(batch, course.device))[1]
-            found.append(
-                [streams["photo"].cpu(), streams["aligned"].cpu(), task.credit(given, model.answers_in(batch))]
-            )
-    width = max(row[0].shape[1] for row in found)
-    photo, graph, credit = (
-        torch.cat([F.pad(x, (0, width - x.shape[1]), value=value) for x in column])
-        for column, value in zip(zip(*found, strict=True), (NEVER, NEVER, 0), strict=True)
-    )
+    photo, graph, credit = _opinions(model.trained(run, course.device), task, rows)
     fusion = model.fusion.fitted(photo, graph, credit, model.setup.answers)
     fusion.save(run)
     calibration.fit(run, [(fusion(photo, graph, model.setup.answers), credit)])
+
+
+@torch.no_grad()
+def _opinions(model: Fused, task: Adapting, rows: np.ndarray) -> list[Tensor]:
+    """Each stream's log-probabilities, and what each answer would earn. Past the list, columns differ by batch."""
+    size, found = SCORED_AT_ONCE[model.device.type], []
+    for start in progress(range(0, len(rows), size), "Fusing", math.ceil(len(rows) / size)):
+        batch, given = moved(task.show(model, rows[start : start + size]), model.device)
+        streams, credit = model.opinions(batch)[1], task.credit(given, model.answers_in(batch))
+        found += zip(streams["photo"].cpu(), streams["aligned"].cpu(), credit, strict=True)
+    columns = zip(zip(*found, strict=True), (NEVER, NEVER, 0), strict=True)
+    return [pad_sequence(list(column), batch_first=True, padding_value=value) for column, value in columns]
