@@ -129,7 +129,7 @@ def explanation(
             weights.axis("off")
     draw_photo(photo, found.example.photo, found.boxes[order], [found.labels[n] for n in order])
     photo.set_title(_caption(found.example, ranking))
-    _answers(answers, ranking[:10], streams or {})
+    _answers(answers, [ranking[0], *(row for row in ranking[1:10] if row[1] >= 0.005)], streams or {})
     return figure
 
 

@@ -8,7 +8,7 @@ from savqa.data import english
 from savqa.data.scene import SceneGraph, iou
 from savqa.scene_graphs.noise import keep
 
-NAME, ATTRIBUTE, EDGE = 0.2, 0.2, 0.1  # the least confidences. Annotators leave out most edges, so those run low.
+NAME, ATTRIBUTE, EDGE = 0.2, 0.15, 0.04  # the least confidences. Annotators leave out most edges, so those run low.
 
 
 def summary(scene: SceneGraph) -> SceneGraph:
@@ -18,7 +18,7 @@ def summary(scene: SceneGraph) -> SceneGraph:
     covered = overlap / (1 + overlap) * (area + area[:, None]) / np.minimum(area, area[:, None]).clip(1e-9)
     names = [english.key(scene.name(n)) for n in range(len(sure))]
     for n in np.argsort(-sure, kind="stable").tolist():
-        if (sure[n] >= NAME or not kept) and not any(names[n] == names[m] and covered[n, m] > 0.8 for m in kept):
+        if (sure[n] >= NAME or not kept) and not any(names[n] == names[m] and covered[n, m] > 0.7 for m in kept):
             kept.append(n)
     scene = keep(scene, np.array(kept, int))
     attributes, edges = scene.attribute_confidences >= ATTRIBUTE, scene.edge_confidences >= EDGE

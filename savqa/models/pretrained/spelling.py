@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from savqa.layers import NEVER
+from savqa.metrics import NUMBERS
 
 Tokens = tuple[int, ...]
 LIKELY = 0.03  # A beginning of this probability is followed further.
@@ -45,11 +46,17 @@ def spell(
                     further.append((question, (*beginning, token), total))
             is_listed = beginning in tree and end in tree[beginning][1]
             if not is_listed and so_far + row[end] >= log(LIKELY) and (answer := text(beginning)):
-                free[answer][question] = so_far + float(row[end])
+                own = free[NUMBERS.get(answer, answer)]  # "One" and "1" must not split their vote.
+                own[question] = np.logaddexp(own.get(question, NEVER), so_far + float(row[end]))
         frontier = further
-    extra = sorted(free.keys() - {*listed})
+    for column, answer in enumerate(listed):
+        for question, score in free.pop(answer, {}).items():
+            scores[question, column] = np.logaddexp(scores[question, column], score)
+    extra = sorted(free)
     beyond = [[free[answer].get(question, NEVER) for answer in extra] for question in range(questions)]
-    return torch.cat([torch.from_numpy(scores), torch.tensor(beyond).view(questions, len(extra))], 1), extra
+    return torch.cat(
+        [torch.from_numpy(scores), torch.tensor(beyond, dtype=torch.float32).view(questions, len(extra))], 1
+    ), extra
 
 
 @lru_cache(1)
