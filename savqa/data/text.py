@@ -28,8 +28,8 @@ WORTHWHILE = 8  # batches for each process, below which starting it costs more t
 def _spacy() -> Any:
     import spacy
 
-    try:
-        nlp = spacy.load(MODEL, exclude=["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"])
+    try:  # Vectors are found by a word's hash, so its 700,000 strings need not be read.
+        nlp = spacy.load(MODEL, exclude=["tagger", "attribute_ruler", "lemmatizer", "ner", "senter", "strings"])
     except OSError:
         command = shlex.join([sys.executable, "-m", "spacy", "download", MODEL])
         raise InputError(f"spaCy's {MODEL} is not installed. Run: {command}") from None

@@ -120,6 +120,9 @@ class Model(Network):
         """What it attended to. By default that is unknown."""
         return Attention.of(example)
 
+    def warm(self, photo: Path) -> None:
+        """Loads whatever its first question would wait for. It runs in a thread, while the detector loads."""
+
     def notes(self, example: Example) -> list[str]:
         """Sentences that `ask` gives beside the answers, on why they may not be trusted."""
         return []

@@ -106,7 +106,7 @@ def _fill(points: np.ndarray) -> float:
 
 FILLS = np.array([_fill(np.array(points)) for points in SHAPES.values()])
 
-SCENES, STORE, DETECTED_STORE = "made-up-scenes", "store", "detected-store"  # in the notebooks' folder
+SCENES, STORE = "made-up-scenes", "store"  # in the notebooks' folder
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
 EASY: Mapping[Skill, float] = {
@@ -149,7 +149,7 @@ def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 
 
 def check_folder(out: Path) -> None:
     """Refuses a folder where something else has a name that the toy data takes."""
-    for path in (out / SCENES, out / STORE, out / DETECTED_STORE):
+    for path in (out / SCENES, out / STORE):
         manifest = read_json(path / "store.json") if (path / "store.json").is_file() else {}
         is_toy_store = manifest.get("made_up") and manifest.get("name") == SCENES
         if path.exists() and not ((path / gqa.MADE_UP).exists() if path.name == SCENES else is_toy_store):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -149,7 +150,7 @@ class Asker:
         if not _is_graph(image):
             photo = self.grapher.file(image)
             if config.reads != ("photo",):
-                scene, found = self.grapher.look(photo)
+                scene, found = self._look(photo)
                 regions = found if "features" in config.reads else regions
         elif "photo" in config.reads or ("features" in config.reads and width):
             what = "the photo itself" if "photo" in config.reads else "regions' features, and a scene graph has none"
@@ -159,6 +160,14 @@ class Asker:
         else:
             scene = gqa.read_graph(Path(image))
         return scene if "graph" in config.reads else SceneGraph.annotated([]), regions, photo
+
+    def _look(self, photo: Path) -> tuple[SceneGraph, Regions]:
+        if self.grapher.last:
+            return self.grapher.look(photo)
+        with ThreadPoolExecutor(1) as thread:  # Loading the detector is mostly imports, which leave a core free.
+            warming, found = thread.submit(self.model.warm, photo), self.grapher.look(photo)
+        warming.result()
+        return found
 
     def _read(
         self, scene: SceneGraph, regions: Regions, photo: Path | None, questions: Sequence[str]

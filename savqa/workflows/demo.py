@@ -6,13 +6,10 @@ from pathlib import Path
 from savqa.data.store import Store
 from savqa.files import PathLike, build_once, exclusive
 from savqa.hardware import choose_device, processors
-from savqa.presets import RECIPE, load_config
 from savqa.reproduction import toy
 from savqa.reproduction.experiments import families
 from savqa.reproduction.notebooks import check_folder, narrate, notebooks
-from savqa.training.run import Run
 from savqa.workflows.prepare import prepare
-from savqa.workflows.train import train
 
 log = logging.getLogger(__name__)
 STORY = "0[1-8]-*"  # The later notebooks train dozens of models; `reproduce` executes those too.
@@ -41,24 +38,4 @@ def made_up_store(out: Path) -> Store:
     if (out / toy.STORE).exists():
         return Store(out / toy.STORE)
     log.info("Drawing made-up scenes in %s", out)
-    return prepare("gqa", _made_up_scenes(out), out / toy.STORE)
-
-
-def _made_up_scenes(out: PathLike) -> Path:
-    toy.check_folder(Path(out))
-    return build_once(Path(out) / toy.SCENES, toy.write_dataset)
-
-
-def made_up_photo(out: PathLike) -> Path:
-    return _made_up_scenes(out) / "images" / "val0.jpg"
-
-
-def toy_run(out: PathLike, device: str) -> Run:
-    """A run that takes photos, trained on a few of the made-up ones."""
-    scenes, store = _made_up_scenes(out), Path(out) / toy.DETECTED_STORE
-    if not store.exists():
-        prepare("gqa", scenes, store, splits=["train"], max_images=60, detector="owlvit", device=device)
-    config = load_config("demo").set(
-        RECIPE | {"train": {"epochs": 6, "batch": 16}, "made_up.per_epoch": 300, "generator.train.epochs": 20}
-    )
-    return train(store, Path(out) / "runs" / "toy-on-photos", config=config, device=device)
+    return prepare("gqa", build_once(out / toy.SCENES, toy.write_dataset), out / toy.STORE)

@@ -5,10 +5,11 @@ from helpers import CPU, task, train
 
 import savqa
 from savqa.metrics import confidence_figures
-from savqa.models.calibration import calibrate, temperature
+from savqa.models.calibration import temperature
 from savqa.reports import scores
 from savqa.reports.evaluation import Answerer
 from savqa.task import WEIGHTS, write_tensors
+from savqa.training.monitor import fit_here
 
 
 def test_the_error_is_over_ten_bins_of_equal_count():
@@ -28,7 +29,7 @@ def test_a_model_that_is_too_sure_is_tempered(store, tmp_path):
             last.weight *= 2
             last.bias *= 2
     write_tensors(tmp_path / "louder" / WEIGHTS, model.weights())
-    calibrate(fresh, tmp_path / "louder", CPU)
+    fresh.kind.finish(fresh, fit_here(CPU))
     assert (
         1.5 < temperature(tmp_path / "louder") / temperature(run.path) <= 2
     )  # So few questions do not go all the way.

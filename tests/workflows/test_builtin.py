@@ -63,7 +63,8 @@ def test_a_photo_is_asked_as_a_file_an_image_or_an_array(tmp_path):
 def test_the_figure_shows_what_is_named_and_each_stream():
     figure = savqa.Asker().figure(PORTRAIT, "Is the flag to the left of the glasses?")
     labels = " ".join(text.get_text() for text in figure.axes[0].texts)
-    assert "flag" in labels and "glasses" in labels
+    shown = figure.axes[2].images[0].get_array()  # The words' attention on objects, and not on one another.
+    assert shown.shape == (len(figure.axes[0].texts), 10) and "flag" in labels and "glasses" in labels
     assert [text.get_text() for text in figure.axes[3].get_legend().texts] == [
         "fused",
         "photo stream",

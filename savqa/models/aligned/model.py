@@ -250,7 +250,7 @@ class AlignedVQA(Model):
 
     def explain(self, example: Example) -> Attention:
         shown = dataclasses.replace(example, scene=example.scene.context_as_objects())
-        found = Attention.of(shown, "aligned", last_attention(self, self, batch := self.batch([example])))
+        found = Attention.of(shown, "aligned", last_attention(self, self.blocks, batch := self.batch([example])))
         with torch.no_grad():
             grounded = self._answer(moved(batch, self.device))[1]
         # Grounding also knows what "animal" stands for, and the detector what no name says.

@@ -73,6 +73,9 @@ class Fused(Model):
         graph[:, own] = self.graph.logits(batch.graph)["aligned"].log_softmax(1)
         return self.fusion(photo, graph, self.setup.answers), {"photo": photo, "aligned": graph}
 
+    def warm(self, photo: Path) -> None:
+        self.photo.warm(photo)
+
     def explain(self, example: Example) -> Attention:
         return self.graph.explain(example)
 

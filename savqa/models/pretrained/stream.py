@@ -59,6 +59,9 @@ class PhotoStream(Model):
     def answers_in(self, batch: PhotoBatch) -> list[str]:
         return [*self.setup.answers, *self._said(batch)[1]]
 
+    def warm(self, photo: Path) -> None:
+        self._said(PhotoBatch(Asked(self.states(photo)[None].to(self.device), [1], ["Is it day?"]), [0]))
+
     @torch.no_grad()
     def _said(self, batch: PhotoBatch) -> tuple[Tensor, list[str]]:
         if batch.said is None:
