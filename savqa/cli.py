@@ -149,7 +149,7 @@ def compare(
     figure: Annotated[Path | None, Option(help="A picture of their curves.")] = None,
 ) -> None:
     """Show runs side by side, and test whether they differ."""
-    print(savqa.compare(**locals()))
+    print(savqa.compare(**locals()), *[f"Wrote {out}."] if out else [], sep="\n\n")
 
 
 @app.command()
@@ -173,8 +173,8 @@ def reproduce(
 def predict(
     run: Run,
     store: Store,
-    split: Annotated[str, Option(help="Such as testdev.")],
     out: Annotated[Path, Option(help="A .json submission, or a .csv, .xlsx or .parquet table.")],
+    split: Split = None,
     graphs: Graphs = None,
     device: Device = "auto",
 ) -> None:

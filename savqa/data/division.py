@@ -84,6 +84,13 @@ def held_out_images(store: Store, held_out: float) -> frozenset[str]:
     return held.difference(store.same_images(held, images - held, store.identify(images - held)))
 
 
+def share_holding_out(store: Store, wanted: float) -> float:
+    """The `held_out` that draws just this share of the training images, and at least one of two."""
+    lots = sorted(share(image, "held out") for image in store.split("train").images)
+    count = max(round(wanted * len(lots)), 1)
+    return (lots[count - 1] + lots[count]) / 2 if len(lots) > 1 else 0
+
+
 def annotated_images(store: Store, config: Config) -> tuple[list[str], list[str]]:
     """The training split's images that have both a graph and regions: those to train on, and those held out.
 

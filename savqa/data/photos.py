@@ -116,6 +116,8 @@ def open_photo(path: Path, large_enough: int = 768) -> Image.Image:
         raise InputError(f"Cannot read the photo {path}: {getattr(error, 'strerror', None) or error}.") from None
     if photo.mode.startswith("I;16"):  # Pillow would clip it to white.
         photo = photo.point(lambda value: value / 257)
+    if photo.mode == "F" and np.asarray(photo).max() <= 1:  # Pillow would round it to black.
+        photo = photo.point(lambda value: value * 255)
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo.convert("RGB")
@@ -143,8 +145,11 @@ def as_file(photo: object, folder: Path) -> Path:
     check_limit(photo.width * photo.height, MAX_PIXELS, "pixels")
     if not photo.width * photo.height:
         raise InputError("The image has no pixels.")
-    photo = ImageOps.exif_transpose(photo)
-    photo = photo if photo.mode in ("RGB", "I;16") else photo.convert("RGBA")
+    try:
+        photo = ImageOps.exif_transpose(photo)
+        photo = photo if photo.mode in ("RGB", "I;16", "F") else photo.convert("RGBA")
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the image: {error}.") from None
     path = folder / f"{digest([photo.mode, photo.size, sha256(photo.tobytes()).hexdigest()])}.tiff"
     if not path.exists():
         for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime_ns)[:-KEPT]:

@@ -50,7 +50,9 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        if self.margin is None or abs(self.points) <= self.margin:
+        if self.margin is None:
+            return "too few images to tell"
+        if abs(self.points) <= self.margin:
             return "within noise"
         side = "higher" if self.points > 0 else "lower"
         return f"{side} (one seed)" if self.one_seed else side

@@ -71,6 +71,7 @@ class Answerer:
         device: str = "auto",
         parts: UserParts = None,
         noise: str | None = None,
+        whole: bool = True,  # whether all of the split is to be answered
     ) -> None:
         if noise not in (None, *NOISES):
             raise InputError(f"--noise is {noise!r}; it takes {' or '.join(NOISES)}.")
@@ -85,7 +86,8 @@ class Answerer:
             remedy = "Use --graphs predicted."
             raise InputError(f"{run.path} reads each object's region, and a true graph has none. {remedy}")
         self.split = store.split(name := split or default_split(store, config))
-        _check_coverage(self.split, store, config)
+        if whole:
+            _check_coverage(self.split, store, config)
         self.noise = [best_augmentation(store, config)] if noise in ("image", "both") else []
         regions = view(store, name, self.noise[0], TEST_TURN, 0, device).regions if {*self.noise} - {"graph"} else None
         shown = shown_graphs(store, name, config, run.path, place, view=regions)

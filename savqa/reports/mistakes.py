@@ -71,7 +71,7 @@ def reliability(frame: pd.DataFrame) -> Figure:
     """Accuracy against confidence, in bins of equal count."""
     figure, [ax] = panels(1, 1, 3.8, 3.6)
     order = frame.sort_values("confidence")[["confidence", "credit"]].to_numpy()
-    points = [part.mean(0) for part in np.array_split(order, np.clip(len(order) // 10, 1, BINS))]
+    points = [part.mean(0) for part in np.array_split(order, min(len(order), BINS))]
     ax.plot([0, 1], [0, 1], color="0.7", linestyle="--", label="calibrated")
     ax.plot(*np.transpose(points), marker="o", label=f"{len(order) // len(points):,} questions a point", clip_on=False)
     ax.set(xlabel="confidence", ylabel="share that is right", xlim=(0, 1), ylim=(0, 1))
@@ -87,14 +87,15 @@ def _names(graphs: Mapping[str, SceneGraph]) -> set[str]:
 
 
 def _in_graph(example: Example, truth: str, names: set[str]) -> dict[str, Any]:
-    """The things of the question that its graph lacks, and whether it has the answer, where that could be a label."""
+    """Which things of the question its graph has and lacks, and whether it has the answer, where that could be a label."""
     scene = example.scene
     labels = {
         scene.words[n] for n in [*scene.names.ravel(), *scene.attributes[:, 1], *scene.edges[:, 1], *scene.context]
     }
     shown = {english.key(word) for label in labels for word in english.tokens(label)}
-    lacking = [word for word in dict.fromkeys(example.words) if english.key(word) in names - shown]
-    return {"lacking": lacking, "listed": None if truth in ANSWERS else english.key(truth) in shown}
+    things = [word for word in dict.fromkeys(example.words) if english.key(word) in names]
+    has, lacking = ([word for word in things if (english.key(word) in shown) == x] for x in (True, False))
+    return {"has": has, "lacking": lacking, "listed": None if truth in ANSWERS else english.key(truth) in shown}
 
 
 def _outline(scene: SceneGraph, predicted: bool) -> dict[str, Any]:

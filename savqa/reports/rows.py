@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from savqa.data.division import complete
 from savqa.metrics import Question
 from savqa.questions.taxonomy import KINDS
 from savqa.reports.evaluation import Answerer
@@ -22,7 +23,7 @@ def rows(answerer: Answerer) -> pd.DataFrame:
             | {"type": (q.structural or q.answer_type or "unmarked") if marked else _type(q, prediction)}
             | {"credit": q.credit(prediction) if q.scored else float("nan")}
         )
-    return pd.DataFrame(found)
+    return pd.DataFrame(found).assign(complete=complete(answerer.split, answerer.store, answerer.config))
 
 
 def _type(q: Question, prediction: str) -> str:

@@ -69,6 +69,7 @@ def answer(
                 found = asker(shown, [text for _, text in part], top=1, notes=False)
                 note({key: [x[0][0], round(x[0][1], 4)] for (key, _), x in zip(part, found, strict=True)})
         frame = _with_answers(frame, [known.get(keys.get(row, "")) for row in range(len(frame))], errors)
+        frame.index = table.index[frame.index - 1] if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(frame))
         if out is not None:
             with output(out, "answer") as partial:
                 write_sheet(frame, partial, Path(out).suffix.lower())
@@ -113,7 +114,7 @@ def _with_answers(frame: pd.DataFrame, found: list[Any], errors: dict[int, str])
     for name in added:  # A column of the table's own is kept, under another name.
         while name in frame:
             frame = frame.rename(columns={x: f"earlier {x}" for x in frame if x.endswith(name)})
-    return frame.assign(**added).reset_index(drop=True)
+    return frame.assign(**added)
 
 
 @contextmanager

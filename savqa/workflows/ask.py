@@ -63,6 +63,8 @@ def ask(
     """
     if question is None or image is None:
         run, image, question = None, run, image if question is None else question
+        if isinstance(image, Run) or (isinstance(image, str | os.PathLike) and Path(image, "run.json").exists()):
+            raise InputError(f"{image} is a run. After it come a photo or a scene graph, and then a question.")
     check_questions(question)
     if figure is not None:
         check_figure(figure, "ask")

@@ -43,7 +43,7 @@ def compare(
         check_suffix(out, (".csv", ".md", ".tex"))
         check_output(out, "compare")
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
-    entries = [Path(x) if not isinstance(x, Run) and Path(x).is_file() else Run.completed(x) for x in given]
+    entries = [*map(_entry, given)]
     if not entries:
         raise InputError("There are no runs to compare.")
     if store is None and (split or any(isinstance(entry, Path) for entry in entries)):
@@ -64,6 +64,14 @@ def compare(
                 tables = [x.markdown() if suffix == ".md" else x.latex() for x in comparison.accuracies()]
                 partial.write_text("\n\n".join(tables) + "\n", encoding="utf-8")
     return comparison
+
+
+def _entry(given: Run | PathLike) -> Run | Path:
+    if isinstance(given, Run) or Path(given).is_dir() or str(given).startswith("builtin:"):
+        return Run.completed(given)
+    if not Path(given).is_file():
+        raise InputError(f"There is no run or file {given}.")
+    return Path(given)
 
 
 def _scored(

@@ -26,7 +26,7 @@ def open_store(store: Store | PathLike) -> Store:
 def predict(
     run: Run | PathLike,
     store: Store | PathLike,
-    split: str,
+    split: str | None = None,
     out: PathLike | None = None,
     *,
     graphs: str | None = None,
@@ -49,7 +49,7 @@ def predict(
                 _write_table(answerer, partial, suffix)
             else:
                 partial.write_text(json.dumps(store.dataset.submission(answerer.predictions)) + "\n")
-                _warn_of_server(store, split)
+                _warn_of_server(store, answerer.split.name)
     return answerer.predictions
 
 
@@ -62,7 +62,7 @@ def predictions(
     device: str = "auto",
     parts: UserParts = None,
 ) -> "DataFrame":
-    """One row a question: id, image, text, truth, prediction, confidence, next_answers, type and credit."""
+    """One row a question: id, image, text, truth, prediction, confidence, next_answers, type, credit, complete."""
     from savqa.reports.rows import rows  # pandas takes a while to import
 
     return rows(_answerer(run, open_store(store), split, graphs, device, parts))

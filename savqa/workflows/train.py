@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from savqa.config import Config
-from savqa.data.division import FEWEST_IMAGES, FEWEST_QUESTIONS, left_out
+from savqa.data.division import FEWEST_IMAGES, FEWEST_QUESTIONS, left_out, share_holding_out
 from savqa.data.store import Store
 from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, exclusive, read_json
@@ -125,7 +125,8 @@ def make_plan(
         shared = find_model(start, Parts()).shared(parent.config)
         start = start if "model.streams" in shared else start.set({key: parent.config.flat()[key] for key in shared})
     if parent and not preset and store.manifest["dataset"] == "table":
-        start = start.set({"held_out": 0.2})  # A table is small, and must still show whether training helps.
+        # A table is small, and must still show whether training helps. So a fifth is held out, not left to chance.
+        start = start.set({"held_out": share_holding_out(store, 0.2)})
     base = config if isinstance(config, Config) else changed(start, config)
     asked = base.set(changes or {}).set({key: value for key, value in options.items() if value is not None})
     plan = Plan(store, asked, parts, parent, donor)
@@ -180,7 +181,7 @@ def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> Answering:
         log.info("Training on %s questions; %s more choose the checkpoint.", training, held_out)
     else:
         enough = f"{FEWEST_QUESTIONS} on {FEWEST_IMAGES} images"
-        message = "Training on %s questions. The last epoch is kept: %s are held out, and choosing one takes %s."
+        message = "Training on %s questions. The last epoch is kept: %s questions are held out, and choosing takes %s."
         log.warning(message, training, held_out, enough)
     fit(task, run.path)
     return task
@@ -193,7 +194,7 @@ def _judge(run: Run, plan: Plan, device: str) -> None:
         return
 
     def accuracy(one: Run) -> float:
-        return Answerer(one, plan.store, "train", device=device, parts=plan.parts).accuracy(rows)
+        return Answerer(one, plan.store, "train", device=device, parts=plan.parts, whole=False).accuracy(rows)
 
     ours = -1.0 if run.manifest.get("kept_parent") else accuracy(run)
     if guarded and plan.parent:

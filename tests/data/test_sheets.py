@@ -98,6 +98,17 @@ def test_val_is_drawn_by_photo_whatever_it_is_called(tmp_path):
         return {name: {q.image for q in found} for name, found in table.questions.items()}
 
     found = splits(rows)
-    assert found == splits(rows[::-1]) and len(found["train"]) + len(found["val"]) == 30 and 0 < len(found["val"]) < 15
+    assert found == splits(rows[::-1]) and len(found["train"]) + len(found["val"]) == 30 and len(found["val"]) == 6
     assert all((f"IMG_{n}.PNG" in found["val"]) == (f"IMG_{n + 1}.PNG" in found["val"]) for n in range(0, 30, 2))
     assert {name: len(images) for name, images in splits([rows[0], rows[2]]).items()} == {"train": 1, "val": 1}
+
+
+def test_predictions_without_ids_are_matched_by_their_questions(tmp_path):
+    rows = [["a", "=1+1", "2"], ["a", "Is it?", True], ["b", "Is it?", "no"], ["b", "Is it?", "no"]]
+    table = pd.DataFrame(rows, columns=COLUMNS[1:])
+    write_sheet(table, tmp_path / "asked.xlsx", ".xlsx")
+    write_sheet(table.assign(prediction=["2", "yes", "no", "no"])[::-1], tmp_path / "sorted.csv", ".csv")
+    assert savqa.score("table", tmp_path / "asked.xlsx", tmp_path / "sorted.csv")["accuracy"] == 100
+    (tmp_path / "bare.csv").write_text("prediction\n2\nyes\nno\nno\n")
+    with pytest.raises(savqa.InputError, match="Add the column id"):
+        savqa.score("table", tmp_path / "asked.xlsx", tmp_path / "bare.csv")

@@ -41,7 +41,7 @@ def test_from_a_photo_to_its_graph_to_an_answer(tmp_path):
     assert "wearing" in {edge["name"] for item in entry["objects"].values() for edge in item["relations"]}
     (tmp_path / "graph.json").write_text(json.dumps({name: entry}))
     assert command("ask", tmp_path / "graph.json", "Is there a hat?", "--json")[0]["answer"] == "yes"
-    assert savqa.ask(CUP, "What color is the cup?")[0][0] == "red"
+    assert savqa.ask({"kitchen": CUP}, "What color is the cup?")[0][0] == "red"
 
 
 def test_a_photo_is_asked_as_a_file_an_image_or_an_array(tmp_path):

@@ -37,11 +37,15 @@ def deep(path):
     Image.fromarray(np.asarray(UPRIGHT.convert("L"), np.uint16) * 256 + 255).save(path, "PNG")
 
 
+def floats(path):
+    Image.fromarray(np.asarray(UPRIGHT.convert("L"), np.float32) / 255).save(path, "TIFF")
+
+
 def cmyk(path):
     UPRIGHT.convert("CMYK").save(path, "JPEG")
 
 
-@pytest.mark.parametrize("write", [rotated, transparent, grey, deep, cmyk])
+@pytest.mark.parametrize("write", [rotated, transparent, grey, deep, floats, cmyk])
 def test_a_photo_opens_as_it_looks(write, tmp_path):
     write(tmp_path / "photo")
     photo = open_photo(tmp_path / "photo")
@@ -86,6 +90,7 @@ def asked(detected):
 
 def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_path, monkeypatch, caplog):
     seen, call = [], OwlViT.detect
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
     def interrupted(self, photos):
         seen.append(photos)
@@ -101,7 +106,7 @@ def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_pat
     assert "train5.jpg" in caplog.text
     assert "1 of the 6 photos cannot be read" in caplog.text
     assert again.manifest["fingerprint"] == detected.manifest["fingerprint"]
-    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["store"]
+    assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == {"store", "cache"}
 
 
 def test_selfgraph_takes_its_views_and_its_noise_from_the_real_detector(detected, own, tmp_path, monkeypatch):
@@ -117,7 +122,8 @@ def test_selfgraph_takes_its_views_and_its_noise_from_the_real_detector(detected
     assert not np.allclose(noisy.examples.graphs["train0"].boxes, detected.regions["train0"].boxes, atol=0.02)
 
 
-def test_detection_on_ray(own, detected, tmp_path):
+def test_detection_on_ray(own, detected, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     store = savqa.prepare("gqa", own, tmp_path / "store", device="cpu", workers=2)
     assert list(store.regions) == list(detected.regions)
     np.testing.assert_allclose(store.regions["train1"].boxes[0], detected.regions["train1"].boxes[0], atol=0.01)
@@ -166,7 +172,7 @@ def test_what_ask_cannot_do_is_said(run, asked, scenes, own):
         (run, scenes / "images" / "val0.jpg", "What?", "feature file, so it cannot take a photo.*--detector"),
         (asked, own / "images" / "train5.jpg", "What?", r"Cannot read the photo.*train5\.jpg"),
         (asked, own / "images" / "train0.jpg", " ", "0 characters"),
-        (asked, UPRIGHT, "What?", "takes a photo's path"),
+        (asked, b"bytes", "What?", "takes a photo's path"),
         (asked, {"objects": {}}, "What?", "Give it a photo"),
     ]:
         with pytest.raises(savqa.InputError, match=message):

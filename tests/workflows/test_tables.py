@@ -79,7 +79,10 @@ def test_answer_resumes(table, graphs, tmp_path, monkeypatch):
         file.write('{"cut sho')
     savqa.answer(table, tmp_path / "out.parquet", graphs=graphs)
     assert len(calls) == table.image.nunique() + 1 and [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), whole, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "out.parquet"), whole.reset_index(drop=True), check_dtype=False
+    )
+    assert whole.index.equals(table.index)
 
 
 def test_a_table_is_split_by_image_and_its_answers_lose_their_case(prepared, table):

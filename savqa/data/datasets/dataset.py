@@ -147,11 +147,14 @@ class Dataset:
 
 
 def _predictions_in(table: Path) -> Iterator[tuple[str, str]]:
-    """Without a column `id`, a row's id is its place, as in a table of questions."""
-    from savqa.data.datasets.sheets import read_sheet, text_of
+    from savqa.data.datasets.sheets import read_sheet, row_ids, text_of
 
-    rows = read_sheet(table, ["prediction"]).map(text_of).to_dict("records")
-    return ((row.get("id", str(place)), row["prediction"]) for place, row in enumerate(rows, 1))
+    frame = read_sheet(table, ["prediction"]).map(text_of)
+    if "id" not in frame and not {"image", "question"} <= {*frame}:
+        raise InputError(
+            f"{table} does not say what each prediction answers. Add the column id, or image and question."
+        )
+    return zip(row_ids(frame.to_dict("records")), frame["prediction"], strict=True)
 
 
 def _prediction(key: str, entry: Any) -> str:

@@ -63,19 +63,17 @@ class GQA(Dataset):
 
 
 def read_graph(path: Path) -> SceneGraph:
-    """A file that holds one graph: bare, in a list, or under its image's id."""
-    found = read_json(path)
-    if isinstance(found, dict) and "objects" not in found and all(isinstance(x, dict) for x in found.values()):
-        found = list(found.values())
-    if isinstance(found, list):
-        if len(found) != 1:
-            raise InputError(f"{path} holds {len(found):,} graphs. Give a file with one.")
-        [found] = found
-    return given_graph(found, str(path))
+    return given_graph(read_json(path), str(path))
 
 
-def given_graph(entry: Mapping[str, Any], name: str = "The scene graph") -> SceneGraph:
-    """One entry of a sceneGraphs.json, with words of its own."""
+def given_graph(entry: Any, name: str = "The scene graph") -> SceneGraph:
+    """One entry of a sceneGraphs.json, with words of its own: bare, in a list, or under its image's id."""
+    if isinstance(entry, Mapping) and "objects" not in entry and all(isinstance(x, Mapping) for x in entry.values()):
+        entry = list(entry.values())
+    if isinstance(entry, list):
+        if len(entry) != 1:
+            raise InputError(f"{name} holds {len(entry):,} graphs. Give one.")
+        [entry] = entry
     try:
         with counting_repairs():
             return scene_graph(entry, Vocabulary())

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from zipfile import BadZipFile
@@ -14,7 +15,7 @@ import pandas as pd
 
 from savqa.data.datasets.entries import as_answer
 from savqa.exceptions import InputError
-from savqa.files import PathLike
+from savqa.files import PathLike, digest
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
@@ -34,6 +35,16 @@ def text_of(cell: Any) -> str:
         return ""
     is_number = isinstance(cell, int | float | np.number) and not isinstance(cell, bool)
     return " ".join((as_answer(np.asarray(cell).item()) if is_number else str(cell)).split())
+
+
+def row_ids(rows: Iterable[Mapping[str, str]]) -> list[str]:
+    """The column `id`, or else a hash of each row's image and question, so that sorting the rows changes none."""
+    seen, ids = Counter[str](), []
+    for row in rows:
+        key = row["id"] if "id" in row else digest([row[name].removeprefix("'") for name in ("image", "question")])[:12]
+        seen[key] += "id" not in row
+        ids.append(key if seen[key] < 2 else f"{key}-{seen[key]}")
+    return ids
 
 
 def read_sheet(sheet: Sheet, needed: Collection[str] = ("image", "question")) -> pd.DataFrame:

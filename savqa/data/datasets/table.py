@@ -14,6 +14,7 @@ from savqa.files import PathLike, digest, file_digest, share
 from savqa.metrics import Question, fold
 
 VAL = 0.2  # the share of images that is drawn for it
+TICKS = {"true": "yes", "false": "no"}  # as a spreadsheet has a ticked box
 SPLITS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
 
 
@@ -70,7 +71,7 @@ class QuestionTable(Dataset):
 
     @classmethod
     def of(cls, table: Any, photos: PhotoFolder | None, graphs: PathLike | None = None) -> "QuestionTable":
-        from savqa.data.datasets.sheets import name_of, read_sheet, text_of  # pandas takes a while to import
+        from savqa.data.datasets.sheets import name_of, read_sheet, row_ids, text_of  # pandas takes a while to import
 
         self, frame, ids = cls(), read_sheet(table), dict[str, str]()
         self.graph_file, rows = Path(graphs).resolve() if graphs else None, frame.map(text_of).to_dict("index")
@@ -81,10 +82,11 @@ class QuestionTable(Dataset):
                 ids[row["image"]] = self._identify(row["image"], photos)
         self.source = str(Path(table).resolve()) if isinstance(table, str | os.PathLike) else "DataFrame"
         drawn = {} if "split" in frame else self._draw({*ids.values()})
-        for place, row in enumerate(rows.values(), 1):
+        for key, row in zip(row_ids(rows.values()), rows.values(), strict=True):
             image, answer = ids[row["image"]], fold(row.get("answer", ""))
+            answer = TICKS.get(answer, answer)
             split = drawn.get(image) or SPLITS.get(row["split"].lower(), row["split"].lower())
-            question = Question(row.get("id", str(place)), image, row["question"], [(answer, 1.0)] if answer else ())
+            question = Question(key, image, row["question"], [(answer, 1.0)] if answer else ())
             self.questions.setdefault(split, []).append(question)
         return self
 
@@ -103,10 +105,10 @@ class QuestionTable(Dataset):
         return name
 
     def _draw(self, images: set[str]) -> dict[str, str]:
-        """By content, so that copies of a photo go together, and a photo stays where it is when the table changes."""
+        """By content, so that copies of a photo go together, and a photo stays where it is when the answers change."""
         lots = {x: share(file_digest(self.found[x]) if x in self.found else x, "val") for x in images}
         distinct = sorted({*lots.values()})
-        limit = min(max(VAL, distinct[0]), distinct[-2]) if len(distinct) > 1 else -1  # Each split gets an image.
+        limit = distinct[max(round(VAL * len(distinct)), 1) - 1] if len(distinct) > 1 else -1
         return {image: "val" if lot <= limit else "train" for image, lot in lots.items()}
 
     def question_files(self, folder: Path) -> Mapping[str, Path]:
@@ -118,7 +120,7 @@ class QuestionTable(Dataset):
         return (question for split in QuestionTable.of(path, None).questions.values() for question in split)
 
     def read_predictions(self, path: Path) -> Mapping[str, str]:
-        return {key: fold(answer) for key, answer in super().read_predictions(path).items()}
+        return {key: TICKS.get(fold(answer), fold(answer)) for key, answer in super().read_predictions(path).items()}
 
     def photos(self, folder: Path) -> Mapping[str, Path]:
         return self.found
