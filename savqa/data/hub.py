@@ -2,7 +2,7 @@
 
 import logging
 import os
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 
 from savqa.checksums import checksum
@@ -28,30 +28,38 @@ def fetch(name: str) -> Path:
         if not (Path(kept, MODELS[name][0]) / WEIGHTS).is_file():
             raise InputError(f"SAVQA_MODELS is {kept}, which lacks {name}. Run `savqa download models {kept}`.")
         return Path(kept, MODELS[name][0]).resolve()
-    return from_hub(name)
+    return _cached(name) or from_hub(name)
 
 
-@cache
+def _cached(name: str) -> Path | None:
+    """So that the hub is not asked about a model that is here."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # It is no name of a model, which `from_hub` will say.
+        if isinstance(found := try_to_load_from_cache(name, WEIGHTS, revision=REVISIONS.get(name)), str):
+            return Path(found).parent if _is_whole(Path(found).parent) else None
+    return None
+
+
 def from_hub(name: str) -> Path:
-    """The hub is asked only for a model that is not in its cache yet."""
     import huggingface_hub as hub
 
-    revision = REVISIONS.get(name)
+    log.info(
+        "Fetching %s%s from the Hugging Face hub, once.", name, f" ({MODELS[name][1]} GB)" if name in MODELS else ""
+    )
     try:
-        found = [hub.try_to_load_from_cache(name, file, revision=revision) for file in (WEIGHTS, "config.json")]
-        if isinstance(found[0], str) and isinstance(found[1], str) and _is_whole(Path(found[0]).parent):
-            return Path(found[0]).parent
-        size = f" ({MODELS[name][1]} GB)" if name in MODELS else ""
-        log.info("Fetching %s%s from the Hugging Face hub, once.", name, size)
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=FILES, ignore_patterns="*/*"))
-    except (OSError, ValueError, hub.errors.HfHubHTTPError) as error:
+        return Path(
+            hub.snapshot_download(name, revision=REVISIONS.get(name), allow_patterns=FILES, ignore_patterns="*/*")
+        )
+    except (OSError, ValueError) as error:
         remedy = "Without a network, run `savqa download models DIR` elsewhere, and set SAVQA_MODELS to a copy of DIR."
         raise InputError(f"Cannot fetch {name}: {str(error).splitlines()[0]} {remedy}") from None
 
 
 def _is_whole(folder: Path) -> bool:
-    """A download may have been cut before the tokenizer came."""
-    return (folder / "tokenizer.json").exists() or all((folder / x).exists() for x in ("vocab.json", "merges.txt"))
+    """A download may have been cut before the small files came."""
+    has = {path.name for path in folder.iterdir()}
+    return "config.json" in has and ("tokenizer.json" in has or {"vocab.json", "merges.txt"} <= has)
 
 
 def version(name: str) -> str:

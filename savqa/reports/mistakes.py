@@ -87,7 +87,7 @@ def _names(graphs: Mapping[str, SceneGraph]) -> set[str]:
 
 
 def _in_graph(example: Example, truth: str, names: set[str]) -> dict[str, Any]:
-    """Which things of the question its graph has and lacks, and whether it has the answer, where that could be a label."""
+    """Which things of the question its graph has and lacks, and whether it has an answer that could be a label."""
     scene = example.scene
     labels = {
         scene.words[n] for n in [*scene.names.ravel(), *scene.attributes[:, 1], *scene.edges[:, 1], *scene.context]

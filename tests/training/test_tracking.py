@@ -85,7 +85,7 @@ def test_a_copied_run_gets_a_record_of_its_own(store, runs):
     copy = shutil.copytree(runs / "first", runs / "copy")
     train(store, copy, track=True, epochs=3)
     assert summary(runs) == [("copy", str(copy), "FINISHED", 3), ("first", str(runs / "first"), "FINISHED", 2)]
-    assert mlflow_runs(runs)[0].to_dictionary() == original.to_dictionary()
+    assert original.to_dictionary() in [found.to_dictionary() for found in mlflow_runs(runs)]
     assert [run.path for run in savqa.find_runs(runs, "metrics.epoch = 2")] == [runs / "first"]
 
 

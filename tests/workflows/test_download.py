@@ -14,6 +14,7 @@ import pytest
 import savqa
 from savqa.config import REVISIONS
 from savqa.data.datasets.gqa import GQA
+from savqa.data.hub import fetch
 
 ASKED = {"01": {"imageId": "val0", "question": "Why?", "answer": "no", "types": {"detailed": "any"}}}
 CHOICES = {"01": {"valid": ["no"], "plausible": []}}
@@ -157,7 +158,12 @@ def test_models_come_at_their_pinned_revisions_and_replace_only_their_own(tmp_pa
     for version in ("1", "2"):
         (cached / "config.json").write_text(version)
         assert (savqa.download("models", folder) / "owlvit" / "config.json").read_text() == version
-    assert len(asked) == 2 and asked.items() <= REVISIONS.items()
+    assert asked == REVISIONS
+    monkeypatch.setenv("SAVQA_MODELS", str(folder))
+    with pytest.raises(savqa.InputError, match="lacks Salesforce/blip-vqa-base"):
+        fetch("Salesforce/blip-vqa-base")
+    (folder / "blip" / "model.safetensors").touch()
+    assert fetch("Salesforce/blip-vqa-base") == folder / "blip"
     (folder / "bert" / "config.json").write_text("mine")
     (cached / "config.json").write_text("3")
     before = contents(folder)
