@@ -95,7 +95,7 @@ def as_vqa2(source, folder):
     for split in ("train", "val"):
         questions, annotations = [], []
         for n, q in enumerate(json.loads((source / f"{split}_balanced_questions.json").read_text()).values()):
-            ids = {"question_id": n, "image_id": number[q["imageId"]]}
+            ids = {"question_id": 1000 * number[q["imageId"]] + n, "image_id": number[q["imageId"]]}
             questions.append(ids | {"question": q["question"]})
             kind, answers = "yes/no" if q["answer"] in ("yes", "no") else "other", [q["answer"]] * 9 + ["The"]
             annotations.append(ids | {"answer_type": kind, "answers": [{"answer": answer} for answer in answers]})
