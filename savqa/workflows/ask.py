@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from savqa.data import text
 from savqa.data.checks import MAX_CHARACTERS
@@ -23,12 +22,13 @@ from savqa.hardware import SCORED_AT_ONCE
 from savqa.models.parts import Parts, UserParts
 from savqa.questions.spelling import Speller
 from savqa.questions.taxonomy import action
-from savqa.reports import pictures
 from savqa.reports.evaluation import Ranking, rankings
-from savqa.reports.style import check_figure, save_figure
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.training.run import Run
 from savqa.workflows.graph import Grapher, Photo
+
+if TYPE_CHECKING:  # Only a figure waits for matplotlib.
+    from matplotlib.figure import Figure
 
 Image = Photo | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
 
@@ -67,6 +67,8 @@ def ask(
             raise InputError(f"{image} is a run. After it come a photo or a scene graph, and then a question.")
     check_questions(question)
     if figure is not None:
+        from savqa.reports.style import check_figure, save_figure
+
         check_figure(figure, "ask")
     if isinstance(image, str | os.PathLike) and not _is_graph(image):
         open_photo(Path(image), large_enough=1)  # so that a mistake does not wait for the backbones
@@ -132,8 +134,10 @@ class Asker:
                 found.append(Answers(ranking[:top], said + self.model.notes(example) if notes else [], alone))
         return found[0] if isinstance(question, str) else found
 
-    def figure(self, image: Image, question: str, top: int = 5) -> Figure:
+    def figure(self, image: Image, question: str, top: int = 5) -> "Figure":
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
+        from savqa.reports import pictures
+
         check_count("top", top)
         example = self.example(image, question)
         [(ranking, streams)] = rankings(self.model, [example])

@@ -22,9 +22,7 @@ from savqa.files import PathLike
 from savqa.hardware import choose_device
 from savqa.models.sa_vqa.selection import weigher
 from savqa.progress import progress
-from savqa.reports import pictures
 from savqa.reports.outputs import check_output, check_suffix, output
-from savqa.reports.style import check_figure, save_figure
 from savqa.scene_graphs.detection import Detected, open_detector, queries
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.scene_graphs.labels import is_trained, labeller
@@ -51,6 +49,9 @@ def graph(
         check_suffix(out, (".json", ""))
         check_output(out, "graph")
     if figure is not None:
+        from savqa.reports import pictures  # Only a figure waits for matplotlib.
+        from savqa.reports.style import check_figure, save_figure
+
         check_figure(figure, "graph")
         if not 0 < len(photos) <= MOST_DRAWN:
             raise InputError(f"A figure shows 1 to {MOST_DRAWN} photos, not {len(photos):,}. Leave out --figure.")

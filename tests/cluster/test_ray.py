@@ -82,7 +82,7 @@ def test_three_workers_take_the_same_step_as_one(cluster, files, tmp_path):
         for item in graphs["train1"]["objects"].values():
             item["relations"] = []
     store, images = savqa.prepare("gqa", files, tmp_path / "store"), ["train0", "train1"]
-    Labels.collect(store, images).save(tmp_path)
+    Labels.collect(store, images, tiny().generator).save(tmp_path)
     task = Generating(store, tiny(**EXACT), tmp_path, images)
     task.schedule = task.config.set({"generator.train.epochs": 1}).generator.train
     one, three = tmp_path / "one", tmp_path / "three"

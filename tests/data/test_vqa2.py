@@ -81,5 +81,5 @@ def test_annotations_of_other_questions_are_refused(scenes, tmp_path):
     folder = as_vqa2(scenes, tmp_path / "files")
     with editing(folder / "v2_mscoco_val2014_annotations.json") as content:
         del content["annotations"][3]
-    with pytest.raises(savqa.InputError, match=r"annotations\.json does not match question 3 of"):
+    with pytest.raises(savqa.InputError, match=r"annotations\.json does not match question 80003 of"):
         savqa.prepare("vqa2", folder, tmp_path / "store")

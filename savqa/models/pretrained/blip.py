@@ -5,7 +5,7 @@ its questions, or run on packed tokens. A test holds the two equal.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -118,6 +118,7 @@ class Blip(Backbone):
         adapted = {f"{layer}.{name}": shape for layer in layers for name, shape in shapes.items()}
         adapted |= {f"{HEAD}.transform.dense": (width, width)}
         self.adapters = nn.ModuleDict({_key(name): Adapter(*shape, settings.rank) for name, shape in adapted.items()})
+        self.last: tuple[Tensor, list[list[Tensor]]] | None = None
         self.word_bias = nn.Parameter(torch.zeros(self.text["vocab_size"]))
 
     def identity(self) -> Any:
@@ -166,11 +167,13 @@ class Blip(Backbone):
         lengths = np.array([len(row) for row in tokens])
         questions = Packed.of(lengths, self.device)
         photos = Packed.of(np.add.reduceat(lengths, np.cumsum(asked.counts) - asked.counts), self.device, ROUND)
-        x, states = self._embed(READER, tokens), asked.states.to(self.dtype)
-        for n in self.layers:
+        x = self._embed(READER, tokens)
+        for n, seen in enumerate(self._seen(asked.states.to(self.dtype))):
             layer = f"{READER}.encoder.layer.{n}"
             x = self._among(layer, x, questions, questions.real[:, None, None])
-            found = self._look(f"{layer}.crossattention.self", x, photos, states)
+            found = photos.pack(
+                _attend(photos.pad(self._linear(f"{layer}.crossattention.self.query", x), self.heads), *seen)
+            )
             x = self._feed(layer, self._add(f"{layer}.crossattention.output", x, found))
         x = x.to(self.dtype)
         keys, values = (
@@ -194,11 +197,14 @@ class Blip(Backbone):
             x = self._feed(layer, self._add(f"{layer}.crossattention.output", x, questions.pack(found)))
         return x
 
-    def _look(self, name: str, x: Tensor, photos: Packed, states: Tensor) -> Tensor:
-        """What each word finds in its photo."""
-        parts = (self._linear(f"{name}.{part}", states).unflatten(2, (self.heads, -1)) for part in ("key", "value"))
-        queries = photos.pad(self._linear(f"{name}.query", x), self.heads)
-        return photos.pack(_attend(queries, *(part.transpose(1, 2) for part in parts)))
+    def _seen(self, states: Tensor) -> Iterable[list[Tensor]]:
+        """The photos' keys and values, layer by layer. Those of a single photo are kept for its next question."""
+        if self.last and torch.equal(self.last[0], states):
+            return self.last[1]
+        names = ([f"{READER}.encoder.layer.{n}.crossattention.self.{x}" for x in ("key", "value")] for n in self.layers)
+        seen = ([self._linear(x, states).unflatten(2, (self.heads, -1)).transpose(1, 2) for x in row] for row in names)
+        self.last = (states, list(seen)) if len(states) == 1 else None
+        return self.last[1] if self.last else seen
 
     def _among(self, layer: str, x: Tensor, sequences: Packed, allowed: Tensor) -> Tensor:
         rounded = x.to(self.dtype)
