@@ -5,7 +5,6 @@ python benchmarks/ask.py FILES    # a folder with GQA's test-dev questions and t
 
 import json
 import os
-import shutil
 import statistics
 import sys
 import tempfile
@@ -37,7 +36,6 @@ with tempfile.TemporaryDirectory() as work:
     store, out = Path(work, "store"), Path(work, "answers.json")
     print("prepare:", measure([*SAVQA, "prepare", "gqa", files, "--out", store, "--splits", "testdev"]))
     print("predict:", measure([*SAVQA, "predict", "builtin:photos", store, "--split", "testdev", "--out", out]))
-    shutil.rmtree(store)
 
     import savqa
 
