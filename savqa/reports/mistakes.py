@@ -27,7 +27,7 @@ from savqa.reports.style import panels, styled
 from savqa.scene_graphs.summary import summary
 
 CONFUSIONS, BINS = 12, 10
-PIXELS = 150_000_000  # of all its photos together, which is about 25 MB
+PIXELS = 150_000_000  # of all its photos together
 SIDE = (96, 420)  # the least and the most of a photo's longer side
 MOST_SHOWN = 30  # edges of a graph
 

@@ -170,7 +170,7 @@ def _fuse(model: Fused, task: Adapting) -> None:
 @torch.no_grad()
 def _opinions(model: Fused, task: Adapting, rows: np.ndarray) -> list[Tensor]:
     """Each stream's log-probabilities, and what each answer would earn. Past the list, columns differ by batch."""
-    size, found = SCORED_AT_ONCE[model.device.type], []
+    size, found = SCORED_AT_ONCE[model.device.type], list[tuple[Tensor, ...]]()
     for start in progress(range(0, len(rows), size), "Fusing", math.ceil(len(rows) / size)):
         batch, given = moved(task.show(model, rows[start : start + size]), model.device)
         streams, credit = model.opinions(batch)[1], task.credit(given, model.answers_in(batch))
