@@ -31,6 +31,9 @@ def repaired(cause: str, example: object, count: int = 1) -> None:
 @contextmanager
 def counting_repairs() -> Iterator[None]:
     """Ends with one warning for each cause, with its count and its first example."""
+    if _repairs.get(None) is not None:  # A block around this one is counting already.
+        yield
+        return
     token = _repairs.set(found := dict[str, tuple[int, str]]())
     try:
         yield

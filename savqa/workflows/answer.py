@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from savqa.checksums import checksum
+from savqa.data.checks import counting_repairs
 from savqa.data.datasets.gqa import given_graph
 from savqa.data.datasets.sheets import SUFFIXES, Sheet, read_sheet, text_of, write_sheet
 from savqa.data.datasets.table import PhotoFolder, graphs_of
@@ -55,7 +56,7 @@ def answer(
     images, questions = (frame[name].map(text_of).tolist() for name in ("image", "question"))
     asked, errors = _by_image(images, questions, photos, graphs, table)
     asker, keys = Asker(run, detector=detector, vectors=vectors, device=device, parts=parts), dict[int, str]()
-    with _journal(out) as (known, note):
+    with _journal(out) as (known, note), counting_repairs():
         for image, rows in progress(asked, "Images", len(asked)):
             try:
                 shown = given_graph(image) if graphs else _readable(image)
