@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+from collections import Counter
 from contextlib import contextmanager
 
 import torch
@@ -93,9 +94,10 @@ def as_vqa2(source, folder):
     for name in ("objects_vocab.txt", "attributes_vocab.txt"):
         shutil.copy(source / name, folder)
     for split in ("train", "val"):
-        questions, annotations = [], []
-        for n, q in enumerate(json.loads((source / f"{split}_balanced_questions.json").read_text()).values()):
-            ids = {"question_id": 1000 * number[q["imageId"]] + n, "image_id": number[q["imageId"]]}
+        questions, annotations, asked = [], [], Counter()
+        for q in json.loads((source / f"{split}_balanced_questions.json").read_text()).values():
+            ids = {"question_id": 1000 * number[q["imageId"]] + asked[q["imageId"]], "image_id": number[q["imageId"]]}
+            asked[q["imageId"]] += 1
             questions.append(ids | {"question": q["question"]})
             kind, answers = "yes/no" if q["answer"] in ("yes", "no") else "other", [q["answer"]] * 9 + ["The"]
             annotations.append(ids | {"answer_type": kind, "answers": [{"answer": answer} for answer in answers]})
