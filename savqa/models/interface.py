@@ -86,11 +86,8 @@ class Model(Network):
             raise InputError(f"{type(self).__name__} gave logits of {shapes}; it takes [question, {expected}].")
         return {name: x.float() for name, x in heads.items()}
 
-    def probabilities(self, batch: Any) -> Tensor:
-        """[question, answer], calibrated."""
-        return self.calibrated(self.opinions(batch)[0])
-
     def calibrated(self, logits: Tensor) -> Tensor:
+        """Probabilities, [question, answer]."""
         return (logits / self.temperature).softmax(1)
 
     def opinions(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:

@@ -88,13 +88,15 @@ def _by_image(
             check_questions(question)
             if not image or (graphs and image not in entries):
                 raise InputError(f"There is no scene graph of {image} in {graphs}." if image else "It names no image.")
-            rows[image if graphs else find(image)].append(row)
+            if not (found := image if graphs else find(image)):
+                raise InputError(f"There is no photo {image} in {folder.folder}.")
+            rows[found].append(row)
         except InputError as error:
             errors[row] = str(error)
     if not rows:
         remedy = "" if photos or graphs else " Give --photos the folder of the photos."
         raise InputError(f"No row can be answered. The first: {errors[0]}{remedy}")
-    return [(entries.get(key, key), found) for key, found in rows.items()], errors
+    return [(entries.get(key, key), own) for key, own in rows.items()], errors
 
 
 def _readable(photo: Path) -> Path:

@@ -27,14 +27,15 @@ class PhotoFolder:
         if not self.folder.is_dir():
             raise InputError(f"There is no folder {folder}.")
 
-    def find(self, image: str) -> Path:
+    def find(self, image: str) -> Path | None:
+        """None if there is no such photo. A name that fits two is refused."""
         path = self.folder / image.replace("\\", "/")
         if image.lower().endswith(SUFFIXES) and os.path.isfile(path):  # noqa: PTH113 (takes any text)
             return Path(os.path.normpath(path))
         # Windows and macOS know no case in a file's name, so neither do the people who type there.
         found = self._names.best(image) or [x for name in self._lower.best(image.lower()) for x in self._cased[name]]
         if not found:
-            raise InputError(f"There is no photo {image} in {self.folder}.")
+            return None
         if len(found) > 1 and len({file_digest(self.folder / name) for name in found}) > 1:
             raise InputError(f"{image} could be {found[0]} or {found[1]}. Name one, with its folder and suffix.")
         return self.folder / found[0]
@@ -92,13 +93,7 @@ class QuestionTable(Dataset):
 
     def _identify(self, image: str, photos: PhotoFolder | None) -> str:
         """One id for a photo, however its rows spell it. One that is missing keeps its own, and is counted later."""
-        try:
-            path = photos.find(image) if photos else None
-        except InputError as error:
-            if "could be" in str(error):
-                raise
-            path = None
-        if not (photos and path):
+        if not (photos and (path := photos.find(image))):
             return image
         name = path.as_posix().removeprefix(f"{photos.folder.as_posix()}/")
         self.found[name] = path
