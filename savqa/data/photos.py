@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
 
 from savqa.data.checks import MAX_PIXELS, check_limit, repaired
@@ -22,7 +21,6 @@ from savqa.files import digest, file_digest
 FOLDERS = re.compile(r"images|(train|val|test)\d{4}")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")  # not EPS, for which Pillow would start Ghostscript
 KEPT = 8  # earlier files of photos that came from memory
-MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # of CLIP's pixels
 
 
 def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -121,13 +119,6 @@ def open_photo(path: Path, large_enough: int = 768) -> Image.Image:
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo.convert("RGB")
-
-
-def normalised(photos: Sequence[Image.Image], side: int, device: torch.device) -> torch.Tensor:
-    """[photo, channel, side, side], as CLIP and the networks after it take them."""
-    pixels = np.stack([np.asarray(photo.resize((side, side), Image.Resampling.BICUBIC)) for photo in photos])
-    x = torch.as_tensor(pixels, device=device).float().div_(255)
-    return ((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2)
 
 
 def photo_size(path: Path) -> tuple[int, int]:

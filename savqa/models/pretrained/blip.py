@@ -21,10 +21,10 @@ from torch import Tensor, nn
 
 from savqa.config import Photo
 from savqa.data.hub import fetch, version
-from savqa.data.photos import normalised
 from savqa.exceptions import InputError
 from savqa.files import read_json
 from savqa.hardware import uses_bfloat16
+from savqa.layers import normalised
 from savqa.models.layout import positions
 from savqa.models.pretrained.backbone import Asked, Backbone
 from savqa.models.pretrained.spelling import spell

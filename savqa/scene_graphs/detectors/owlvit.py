@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from PIL import Image
 
 from savqa.data.hub import fetch, version
-from savqa.data.photos import MEAN, STD, normalised
 from savqa.data.scene import iou, suppress
 from savqa.data.stage import read_arrays, write_arrays
 from savqa.exceptions import InputError
 from savqa.files import cache_folder, digest
 from savqa.hardware import autocast
+from savqa.layers import MEAN, STD, normalised
 from savqa.scene_graphs.detectors.colors import COLORS, SIDE, WHEEL, color_shares
 from savqa.scene_graphs.detectors.detector import Detection, Detector, fixed
 from savqa.scene_graphs.detectors.names import NAMES
