@@ -14,9 +14,10 @@ import numpy as np
 import torch
 
 import savqa
+from savqa.config import MadeUp
 from savqa.questions.categories import Categories
 from savqa.questions.knowledge import gather
-from savqa.questions.maker import NEGATING
+from savqa.questions.maker import NEGATING, QuestionMaker
 from savqa.questions.supply import Supply
 from savqa.reports.evaluation import Answerer
 
@@ -29,7 +30,7 @@ def table(answerer: Answerer, images: list[str], questions: int, errors: bool = 
     categories = Categories.load(answerer.run.path / "categories")
     knowledge = gather(examples.split.graphs.values(), categories, examples.lexicon)
     for style in ("varied", "unseen"):
-        supply = Supply(examples, images, knowledge, varied=0.5, style=style)
+        supply = Supply(examples, images, QuestionMaker(knowledge, style=style), MadeUp(varied=0.5))
         for start in range(0, questions, 64):
             drawn = [one for n in range(start, start + 64) if (one := supply.draw(SEED, n))]
             batch = model.batch([dataclasses.replace(one.example, made_up=False) for one in drawn])

@@ -1,12 +1,12 @@
 """Independent jobs, spread over a cluster's CPUs or GPUs."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import ray
 import torch
-from ray.util import ActorPool
 
 from ray_jobs.cluster import RESTARTS, session, worker_resources
 from savqa.exceptions import FOR_THE_USER
@@ -23,21 +23,33 @@ class _Worker:
 
 
 @contextmanager
-def spread_on_ray(workers: int, device: str, address: str | None) -> Iterator[Callable[[Work, Sequence[Any]], Any]]:
+def spread_on_ray(workers: int, device: str, address: str | None) -> Iterator[Callable[..., Any]]:
     """Yields a function that does `workers` jobs at a time, and yields their results as they come.
 
-    A worker that dies is replaced, and its job is done again.
+    A worker that dies is replaced, and its job is done again. If it keeps dying, `died` gives that job's result.
     """
     with session(address):
         has = worker_resources(workers, device)
         remote = ray.remote(num_cpus=has["CPU"], num_gpus=has["GPU"], max_restarts=-1, max_task_retries=RESTARTS)
         actors = [remote(_Worker).remote() for _ in range(workers)]
 
-        def spread(work: Work, jobs: Sequence[Any]) -> Iterator[Any]:
-            try:
-                yield from ActorPool(actors).map_unordered(lambda actor, job: actor.do.remote(work, job, has), jobs)
-            except ray.exceptions.RayTaskError as error:
-                raise (error.cause if isinstance(error.cause, FOR_THE_USER) else error) from None
+        def spread(work: Work, jobs: Sequence[Any], died: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+            idle, waiting, running = list(actors), deque(jobs), dict[Any, tuple[Any, Any]]()
+            while waiting or running:
+                while idle and waiting:
+                    actor, job = idle.pop(), waiting.popleft()
+                    running[actor.do.remote(work, job, has)] = actor, job
+                [done], _ = ray.wait(list(running))
+                actor, job = running.pop(done)
+                idle.append(actor)
+                try:
+                    yield ray.get(done)
+                except ray.exceptions.RayTaskError as error:
+                    raise (error.cause if isinstance(error.cause, FOR_THE_USER) else error) from None
+                except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+                    if not died:
+                        raise
+                    yield died(job)
 
         try:
             yield spread

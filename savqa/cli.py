@@ -46,7 +46,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 def demo(
     out: Annotated[Path, Option(help="Where the data, runs and report go.")] = Path("savqa-demo"),
     store: Annotated[Path | None, Option(help="Your own store, in place of made-up scenes.")] = None,
-    preset: Annotated[str | None, Option(help="By default: demo, or with --store, paper-small.")] = None,
+    preset: Annotated[str | None, Option(help="By default: demo, or with --store, paper-quick.")] = None,
     workers: Annotated[int | None, Option(help="By default two, or one where two do not fit.")] = None,
     device: Device = "auto",
 ) -> None:
@@ -156,7 +156,7 @@ def compare(
 def reproduce(
     store: Store,
     out: Annotated[Path, Option(help="Where the runs and the report go.")],
-    size: Annotated[str, Option(help="tiny, small or full.")] = "small",
+    size: Annotated[str, Option(help="tiny, quick, small or full.")] = "small",
     seeds: Annotated[int | None, Option(help="For the headline rows. By default 3, or 1 at the size tiny.")] = None,
     only: Annotated[list[str] | None, Option(help="A table, experiment or notebook, such as table2.")] = None,
     workers: Annotated[

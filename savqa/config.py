@@ -30,7 +30,9 @@ ADDED: dict[str, Any] = {
         "generator.sides": True,
         "generator.background": 0,
     },
-    **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0},
+    **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0, "made_up.renamed": 0, "made_up.kinds": "everyday"},
+    **{"made_up.sampled": True, "selfgraph.root": False},
+    **{"model.graph": "undirected", "model.loops": True, "model.tied": False, "model.matching": False},
 }
 
 
@@ -64,6 +66,10 @@ class Model:
     dropout: float = bounded(0.5, below=1)  # on embeddings and heads
     label_smoothing: float = bounded(0.1, below=1)
     answer_start: float = 0.0  # above 0, an answer's output weights start as its word vector, at this length
+    tied: bool = False  # one linear map embeds words, labels and answers, so that naming a node is copying it
+    matching: bool = False  # weights start so that a word finds the labels that are like it
+    graph: Literal["undirected", "directed", "compact"] = "directed"  # SA-VQA's semantic graph
+    loops: bool = False  # a token attends to itself in the cross-modality stage too
     guided: bool = True  # Exp. 4 turns it off
     stream_heads: bool = True  # Exp. 5 trains the fused head alone
     supernode: Literal["sns", "even", "top1", "generator"] = "sns"  # Exp. 8, 7 and 6, or the generator's confidences
@@ -92,6 +98,7 @@ class SelfGraph:
     instructions: int = 5  # M, and so the GAT's layers
     layers: int = 3  # of the question's encoder, and of its decoder
     graph_width: int = 512
+    root: bool = False  # a GAT layer also maps each node itself, whatever it attends to
     encoder: Literal["transformer", "bert"] = "transformer"
     bert: str = "google-bert/bert-base-uncased"  # on the Hugging Face hub, or a folder
     bert_layers: int = 12  # the first so many are kept
@@ -104,13 +111,16 @@ class SelfGraph:
 
 @dataclass(frozen=True)
 class MadeUp:
-    """Questions that the question maker adds to the aligned stream's training."""
+    """Questions that the question maker adds to a training. The photo stream has `photo.made_up`."""
 
     per_epoch: int = bounded(0)
-    predicted: float = 1.0  # times as many on predicted graphs, which are slower and have less to teach
+    kinds: Literal["everyday", "gqa"] = "everyday"  # every skill in many wordings, or just what GQA asks, as it does
+    predicted: float = 1.0  # times as many on regions, which are slower and have less to teach
+    sampled: bool = True  # on predicted graphs, half are asked of a graph that the predicted one allows
     questions: int = 1_000_000  # different ones, at most
     pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
     varied: float = bounded(0.0, below=1)  # share that is asked of a part of a graph, perhaps with more namesakes
+    renamed: float = bounded(0.0, below=1)  # share of true graphs whose things become others of their category
     edge_dropout: float = bounded(0.0, below=1)  # Annotators miss edges, so the model must learn to do without.
     guessed: float = bounded(0.0, below=1)  # share of questions for an attribute that are shown the graph without it
     noise: float = bounded(0.0, below=1)  # share of true graphs that are spoilt as a detector would
@@ -186,7 +196,13 @@ class Config:
 
     @property
     def made_up_per_epoch(self) -> int:
-        return round(self.made_up.per_epoch * (self.made_up.predicted if self.generated else 1))
+        on_regions = self.uses_regions or self.graphs not in ("auto", "true")
+        return round(self.made_up.per_epoch * (self.made_up.predicted if on_regions else 1))
+
+    @property
+    def reads_true_graphs_alone(self) -> bool:
+        """Only then can a made-up question be asked of a changed graph."""
+        return self.graphs_used == "true" and self.reads == ("graph",)
 
     @property
     def uses_regions(self) -> bool:
@@ -202,7 +218,10 @@ class Config:
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> "Config":
         """A config as a run or a search has stored it, in any format."""
-        return cls().set(ADDED | dict(values))
+        config = cls().set(ADDED | dict(values))
+        # Before there was a choice of kinds, only the aligned stream took made-up questions.
+        idle = "made_up.kinds" not in dict(flatten(values)) and "aligned" not in config.model.streams
+        return config.set({"made_up.per_epoch": 0}) if idle else config
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key."""

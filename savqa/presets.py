@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from savqa.config import ADDED, Config, flatten
+from savqa.config import ADDED, Config, MadeUp, flatten
 from savqa.exceptions import InputError
 from savqa.files import PathLike, read_json
 
@@ -25,9 +25,18 @@ SELFGRAPH: Changes = {  # what makes any preset SelfGraphVQA
     "answers": 1_000_000,  # all of them (Table A.1)
     "model": {"streams": "selfgraph", "supernode": "top1", "label_smoothing": 0},
 }
+LEARNING: Changes = {  # what lets either paper's model learn on a laptop
+    "model": {"tied": True, "matching": True, "dropout": 0, "label_smoothing": 0, "answer_start": 0},
+    "train": {"optimiser": "muon", "epochs": 12, "batch": 64, "learning_rate": 3e-3, "warmup": 100},
+    "made_up": {"per_epoch": 48_000, "kinds": "gqa", "predicted": 0.4, "sampled": False},
+    "made_up.varied": 0.7,
+    "made_up.renamed": 0.5,
+    "made_up.edge_dropout": 0.25,
+}
+QUICK: Changes = {"train.epochs": 2}
 
 
-_paper_small = Config().set(  # for thousands of questions and a laptop
+_small = Config().set(  # for thousands of questions and a laptop
     {
         "model": {"width": 128, "heads": 4, "feed_forward": 256, "blocks_per_stage": 1, "decoder_blocks": 1},
         "model.grid": 8,
@@ -38,7 +47,10 @@ _paper_small = Config().set(  # for thousands of questions and a laptop
         "sns": {"width": 256, "train.batch": 8},
     }
 )
-_graph = _paper_small.set(RECIPE).set(
+_paper_small = _small.set(LEARNING).set(
+    {"model": {"width": 64, "feed_forward": 128, "blocks_per_stage": 2, "decoder_blocks": 2, "graph": "compact"}}
+)
+_graph = _small.set(RECIPE).set(
     {
         "precision": "float32",  # At this width bfloat16 is the slower.
         "model": {"width": 64, "feed_forward": 128, "aligned_blocks": 2},
@@ -57,12 +69,17 @@ _selfgraph = Config().set(  # Table C.1 and section D.1
         "train": {"optimiser": "adam", "batch": 64, "epochs": 50, "weight_decay": 1e-4, "drop_every": 20},
     }
 )
-_selfgraph_small = _paper_small.set(SELFGRAPH).set(
-    {
-        "precision": "float32",
-        "model": {"width": 96, "feed_forward": 192, "dropout": 0.2},
-        "selfgraph": {"layers": 1, "graph_width": 128, "views": 1},
-    }
+_selfgraph_small = (
+    _small.set(SELFGRAPH)
+    .set(LEARNING)
+    .set(
+        {
+            "precision": "float32",
+            "model": {"width": 96, "heads": 1, "feed_forward": 192},
+            "selfgraph": {"layers": 2, "graph_width": 96, "root": True, "views": 1},
+            "train.learning_rate": 1.5e-3,
+        }
+    )
 )
 _toy_stage = {"width": 64, "dropout": 0.1, "train": {"epochs": 3, "batch": 16, "learning_rate": 3e-3}}
 
@@ -93,8 +110,10 @@ PRESETS = {
     ),
     "paper": Config(),
     "paper-small": _paper_small,
+    "paper-quick": _paper_small.set(QUICK),
     "selfgraph": _selfgraph,
     "selfgraph-small": _selfgraph_small,
+    "selfgraph-quick": _selfgraph_small.set(QUICK),
     "selfgraph-bert": _selfgraph.set(  # Table C.1 and section D.2
         {
             "model": {"width": 512, "feed_forward": 2048},
@@ -105,21 +124,22 @@ PRESETS = {
     "selfgraph-bert-small": _selfgraph_small.set(
         {
             "precision": "auto",
-            "selfgraph": {"encoder": "bert", "frozen_bert": True, "link": True},
-            "train": {"optimiser": "adabelief", "epochs": 4},
+            "selfgraph": {"encoder": "bert", "frozen_bert": True, "bert_layers": 2, "link": True},
+            "train.epochs": 4,
         }
     ),
     "demo": _paper_small.set(  # for the toy scenes, which have few words and few objects
         {
-            "model": {"width": 64, "feed_forward": 128, "grid": 4, "dropout": 0.0},
-            "train": {"epochs": 12, "batch": 64, "learning_rate": 2e-3, "warmup": 50},
+            "made_up": dataclasses.asdict(MadeUp()),
+            "model.grid": 4,
+            "train": {"epochs": 6, "learning_rate": 2e-3, "warmup": 30},
             "generator": _toy_stage | {"attributes": 6, "edges": 8},
             "sns": _toy_stage,
         }
     ),
-    "tiny": _paper_small.set(  # seconds of training, for tests
+    "tiny": _small.set(  # seconds of training, for tests
         {
-            "model": {"width": 32, "heads": 2, "feed_forward": 64},
+            "model": {"width": 32, "heads": 2, "feed_forward": 64, "blocks_per_stage": 2},
             "train": {"epochs": 2, "warmup": 5, "learning_rate": 3e-3},
             "generator": {"width": 32, "train.epochs": 2},
             "sns": {"width": 32, "train.epochs": 2},

@@ -13,8 +13,8 @@ import torch
 
 import savqa
 from savqa.files import write_json
+from savqa.models.answering import late_fusion
 from savqa.models.attention import guided_attention
-from savqa.models.interface import late_fusion
 from savqa.presets import RECIPE, SELFGRAPH
 from savqa.reports.evaluation import Answerer
 from savqa.reproduction.toy import COLORS, SHAPES, SIZES, write_dataset

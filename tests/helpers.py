@@ -9,7 +9,8 @@ import torch
 from safetensors.torch import load_file
 
 import savqa
-from savqa.models.interface import Setup, late_fusion
+from savqa.models.answering import late_fusion
+from savqa.models.interface import Setup
 from savqa.models.parts import Parts
 from savqa.models.registry import find_model, with_inputs
 from savqa.presets import RECIPE, SELFGRAPH

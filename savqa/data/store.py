@@ -114,11 +114,15 @@ class Store:
         return read_json(self.files / "detector.json")
 
     def split(self, name: str) -> Split:
-        if name not in self.splits:
-            raise InputError(f"{self.path} has no split {name!r}, only {', '.join(self.splits)}.")
         if name not in self._splits:
-            self._splits[name] = Split(self.files / name, self.lexicon.words)
+            if name not in self.splits:
+                raise InputError(f"{self.path} has no split {name!r}, only {', '.join(self.splits)}.")
+            self.add_split(self.files / name)
         return self._splits[name]
+
+    def add_split(self, folder: Path) -> None:
+        """Opens a folder as the split of its name. It may be a stage, in this store's words."""
+        self._splits[folder.name] = Split(folder, self.lexicon.words)
 
     def identify(self, images: Iterable[str]) -> dict[str, str]:
         """For a run to record: what tells each of these images apart in any store, where more than its id is known."""

@@ -10,6 +10,7 @@ from savqa import models
 from savqa.config import Config
 from savqa.exceptions import InputError
 from savqa.models.interface import Model
+from savqa.models.mixing import made_up_keys
 from savqa.models.parts import Parts
 
 COMMON = ["graphs", "wrong_names", "seed", "held_out", "unused", "answers", "precision", "train", "own"]
@@ -41,7 +42,11 @@ def with_inputs(config: Config, parts: Parts) -> Config:
 
 def used_keys(config: Config, parts: Parts, learns_graphs: bool) -> list[str]:
     """The keys that change what a settled config trains. It `learns_graphs` if it trains a generator of its own."""
-    used = [*COMMON, *ANSWERS, *find_model(config, parts).keys(config)]
+    used = [*COMMON, *ANSWERS, *(kind := find_model(config, parts)).keys(config)]
+    if kind.mixes:
+        used += made_up_keys(config)
+    if "semantic_graph" in parts:
+        used.append("model.grid")
     if any(name == "head" or (inspect.isclass(part) and name != "model") for name, part in parts.items()):
         used.append("model")  # Such a part is handed all of those.
     if config.generated:

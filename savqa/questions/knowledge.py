@@ -1,7 +1,7 @@
 """What the question maker knows beyond one graph, gathered from the training split."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -31,6 +31,14 @@ class Knowledge:
     @cached_property
     def hypernyms(self) -> list[str]:
         return sorted({category for found in self.categories.values() for category in found})
+
+    @cached_property
+    def siblings(self) -> dict[str, list[str]]:
+        """For each name that has categories, all the names that have the same."""
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for name, found in sorted(self.categories.items()):
+            alike.setdefault(tuple(found), []).append(name)
+        return {name: names for found, names in alike.items() if found for name in names}
 
     @cached_property
     def _by_plural(self) -> dict[str, str]:
@@ -64,6 +72,16 @@ def gather(scenes: Iterable[SceneGraph], categories: Categories, lexicon: Lexico
         near_predicates=_near(sorted(predicates), common[2][:30], lexicon, 2 * NEAR),
         leanings={scale: _leaning(sorted(names), *poles, lexicon) for scale, poles in SCALES.items()},
     )
+
+
+def from_taxonomy(scenes: Sequence[SceneGraph], lexicon: Lexicon) -> Knowledge:
+    """With the built-in categories alone, so that it takes no questions."""
+    return gather(scenes, Categories.mine([], labels_of(scenes), lexicon, taxonomy=True), lexicon)
+
+
+def labels_of(scenes: Iterable[SceneGraph]) -> Iterator[str]:
+    """Each object's first name and its attributes."""
+    return (scene.words[n] for scene in scenes for n in [*scene.names[:, 0], *scene.attributes[:, 1]])
 
 
 def _leaning(names: list[str], high: str, low: str, lexicon: Lexicon) -> dict[str, float]:

@@ -66,6 +66,30 @@ SKILLS: Mapping[Skill, float] = {  # with their weights
     statements.one_kind: 2,
     statements.setting: 0.7,
 }
+# What GQA asks. Sides have more than their share there: with less, a model drops the boxes before it learns their use.
+LIKE_GQA: Mapping[Skill, float] = {
+    queries.name_by_category: 30,
+    queries.who: 5,
+    queries.name_by_condition: 4,
+    queries.name_of_target: 10,
+    queries.where: 1.5,
+    queries.attribute: 9,
+    queries.action: 0.5,
+    queries.position: 18,
+    queries.choose_relation: 7,
+    queries.choose_attribute: 3,
+    queries.choose_name: 2,
+    queries.choose_subject: 2,
+    queries.choose_setting: 0.3,
+    queries.common: 1,
+    statements.exists: 8,
+    statements.two_exist: 6,
+    statements.has_attribute: 4,
+    statements.has_relation: 5,
+    statements.two_conditions: 2,
+    statements.alike: 1.5,
+    statements.setting: 0.3,
+}
 # For a model that sees the photo and not its graph. Annotators miss too much for counts, "all" or "only" to hold there.
 VISIBLE: Mapping[Skill, float] = {
     queries.name_by_category: 11,
@@ -109,8 +133,16 @@ class QuestionMaker:
         style: Style = "varied",
     ) -> None:
         self.knowledge, self.rng, self.depth, self.style = knowledge, Random(seed), depth, style
-        self.skills, self.weights = list(skills), list(accumulate(skills.values()))
+        self.skills, self.weights = skills, list(accumulate(skills.values()))
         self.speaker = Speaker(self.rng, style)
+
+    @classmethod
+    def like_gqa(cls, knowledge: Knowledge) -> "QuestionMaker":
+        return cls(knowledge, depth=1, skills=LIKE_GQA, style="plain")
+
+    def without(self, skill: Skill) -> "QuestionMaker":
+        skills = {other: weight for other, weight in self.skills.items() if other is not skill}
+        return QuestionMaker(self.knowledge, depth=self.depth, skills=skills, style=self.style)
 
     def __call__(self, scene: SceneGraph, count: int) -> list[MadeQuestion]:
         """`count` different questions, or fewer where the graph has few to ask."""
@@ -123,7 +155,7 @@ class QuestionMaker:
         return list(made.values())
 
     def skill(self) -> Skill:
-        return self.rng.choices(self.skills, cum_weights=self.weights)[0]
+        return self.rng.choices(list(self.skills), cum_weights=self.weights)[0]
 
     def ask(self, world: World, skill: Skill) -> MadeQuestion | None:
         """None if a few tries find no such question. Yes and no are equally likely."""

@@ -51,14 +51,25 @@ def name_by_category(d: Describer) -> Query:
     condition = d.condition(n, d.depth)
     d.restrict(things.sense, condition)
     if category == "person" and not d.plain:
-        things.sense.noun = False
-        if _is_verb(condition.parts.get("relation")) and d.chance(0.3):
-            return _named(d, Meaning("who does", condition.parts, things.sense), things.sense)
-        return _named(d, Meaning("who", {"condition": condition}, things.sense), things.sense)
+        return _who(d, things.sense, condition)
     if condition.form == "attribute" and d.chance(0.2):
         described = Meaning("adjective", {"things": things, "condition": condition})
         return _named(d, Meaning("name", {"things": described}), things.sense)
     return _named(d, Meaning("which", {"things": things, "condition": condition}), things.sense)
+
+
+def who(d: Describer) -> Query:
+    n, people = d.pick([n for n in d.world.objects if "person" in d.world.categories(n)]), d.noun("person").sense
+    people.doubtful, d.by_boxes = 0, False
+    d.restrict(people, condition := d.condition(n, d.depth))
+    return _who(d, people, condition)
+
+
+def _who(d: Describer, people: Sense, condition: Meaning) -> Query:
+    people.noun = False
+    if _is_verb(condition.parts.get("relation")) and d.chance(0.3):
+        return _named(d, Meaning("who does", condition.parts, people), people)
+    return _named(d, Meaning("who", {"condition": condition}, people), people)
 
 
 def _not_of_its_kind(d: Describer, n: int, things: Meaning) -> Query:

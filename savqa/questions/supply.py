@@ -1,19 +1,19 @@
 """Made-up questions as examples. Each is a function of its number, so whichever process wants one makes it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from savqa.config import MadeUp
 from savqa.data.examples import Example, Examples
 from savqa.data.scene import SIDES, SceneGraph
 from savqa.questions import queries
-from savqa.questions.knowledge import Knowledge
-from savqa.questions.maker import CROWDED, SKILLS, MadeQuestion, QuestionMaker, Skill
-from savqa.questions.wording.grammar import Style
+from savqa.questions.maker import CROWDED, MadeQuestion, QuestionMaker
 from savqa.questions.world import World
 from savqa.scene_graphs.noise import keep, sample_world
+from savqa.scene_graphs.oracle import names_in, with_wrong_names
 
 GRAPHS, SKILL_TRIES = 5, 4  # that one skill is tried on, and skills that are tried for one number
 FEWEST, MOST = 3, 12  # objects in a part of a graph
@@ -32,19 +32,11 @@ class Drawn:
 class Supply:
     """A share `varied` of the questions is asked of a part of a true graph, where a thing may have more namesakes."""
 
-    def __init__(
-        self,
-        examples: Examples,
-        images: Sequence[str],
-        knowledge: Knowledge,
-        varied: float = 0,
-        skills: Mapping[Skill, float] = SKILLS,
-        style: Style = "varied",
-    ) -> None:
-        self.examples, self.images, self.varied = examples, images, varied
-        if examples.config.generated:  # What a detector has missed is still there to be guessed at.
-            skills = {skill: weight for skill, weight in skills.items() if skill is not queries.missing}
-        self.maker = QuestionMaker(knowledge, skills=skills, style=style)
+    def __init__(self, examples: Examples, images: Sequence[str], maker: QuestionMaker, settings: MadeUp) -> None:
+        self.examples, self.images, self.varied, self.renamed = examples, images, settings.varied, settings.renamed
+        # What a detector has missed is still there to be guessed at.
+        self.maker = maker.without(queries.missing) if examples.config.generated else maker
+        self.names = names_in(examples.split) if examples.config.wrong_names else None
         self.sides, self.settings = examples.lexicon.rows(SIDES), examples.lexicon.rows(["indoors", "outdoors"])
 
     def draw(self, seed: int, number: int) -> Drawn | None:
@@ -60,7 +52,7 @@ class Supply:
                 tokens, heads = lexicon.rows(question.sentence.tokens), np.array(question.sentence.heads, np.int16)
                 if tokens.min() >= 0:  # The store may have no vector for another run's category.
                     example = self.examples.about(image, question.text, tokens.astype(np.int32), heads)
-                    seen, answers = scene if shown else example.scene, [(question.answer, 1.0)]
+                    seen, answers = self._as_seen(scene, rng) if shown else example.scene, [(question.answer, 1.0)]
                     example = dataclasses.replace(example, scene=seen, answers=answers, made_up=True)
                     return Drawn(image, example, question, scene)
         return None
@@ -68,14 +60,30 @@ class Supply:
     def _scene(self, image: str, crowded: bool, rng: np.random.Generator) -> tuple[SceneGraph, bool]:
         """The graph to ask of, and whether the model is shown that very one."""
         true, shown, config = self.examples.split.graphs, self.examples.graphs, self.examples.config
-        if config.generated:
+        if config.generated and config.made_up.sampled:
             # Asked of the true graph and answered from the predicted one, a question teaches what to trust.
             exact = image in true and (image not in shown or rng.random() < 0.5)
             return true[image] if exact else sample_world(shown[image], rng), False
-        if config.wrong_names or rng.random() >= self.varied:
-            return true[image], not config.wrong_names
-        scene = self._part(true[image], rng)
-        return _with_namesakes(scene, rng) if crowded and len(scene.boxes) > 2 else scene, True
+        scene = true[image]
+        if not config.reads_true_graphs_alone:
+            return scene, False
+        if rng.random() < self.varied:
+            scene = self._part(scene, rng)
+            scene = _with_namesakes(scene, rng) if crowded and len(scene.boxes) > 2 else scene
+        if self.renamed and rng.random() < self.renamed:
+            scene = self._renamed(scene, rng)
+        return scene, True
+
+    def _as_seen(self, scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
+        share = self.examples.config.wrong_names
+        return scene if self.names is None else with_wrong_names(scene, self.names, share, rng)
+
+    def _renamed(self, scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
+        """A rare name is then the answer as often as a common one, so a model must read it and cannot guess it."""
+        siblings, names = self.maker.knowledge.siblings, [scene.name(n) for n in range(len(scene.boxes))]
+        choices = {name: siblings.get(name, [name]) for name in names}
+        new = {name: among[int(rng.random() * len(among))] for name, among in choices.items()}
+        return dataclasses.replace(scene, names=self.examples.lexicon.ids(map(new.__getitem__, names))[:, None])
 
     def _part(self, scene: SceneGraph, rng: np.random.Generator) -> SceneGraph:
         size, telling = rng.integers(FEWEST, MOST + 1), (scene.edges[:, 1:2] != self.sides).all(1)

@@ -38,7 +38,7 @@ class Scored:
 
 
 def setting(scores: Mapping[str, Any], questions: int) -> str:
-    data = f"{scores['data']} (made up)" if scores["made_up"] else scores["data"]
+    data = f"{scores['data']} (toy)" if scores["made_up"] else scores["data"]
     return f"{data}, {scores['split']}, {questions:,} questions"
 
 
@@ -57,8 +57,12 @@ class Difference:
         side = "higher" if self.points > 0 else "lower"
         return f"{side} (one seed)" if self.one_seed else side
 
+    @property
+    def figure(self) -> str:
+        return f"{self.points:+.2f}{'' if self.margin is None else f' ± {self.margin:.2f}'}"
+
     def __str__(self) -> str:
-        return f"{self.points:+.2f}{'' if self.margin is None else f' ± {self.margin:.2f}'}, {self.verdict}"
+        return f"{self.figure}, {self.verdict}"
 
 
 def mean_credits(seeds: Sequence[Scored]) -> np.ndarray:

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from savqa.config import Config
+from savqa.data.datasets.dataset import Dataset
+from savqa.data.datasets.gqa import GQA
 from savqa.data.division import MOST_LACKING, complete, lacking, scored_splits
 from savqa.data.examples import Example, Examples
 from savqa.data.store import Split, Store
@@ -25,6 +27,7 @@ from savqa.models.interface import Model
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import with_inputs
 from savqa.progress import progress
+from savqa.questions.exam import is_made_up, open_split
 from savqa.scene_graphs.noise import lots, noisy_question
 from savqa.scene_graphs.views import TEST_TURN, best_augmentation, noisy_graphs, view
 from savqa.training.loader import fed
@@ -85,7 +88,7 @@ class Answerer:
         if config.reads != run.config.reads and run.manifest["feature_width"]:
             remedy = "Use --graphs predicted."
             raise InputError(f"{run.path} reads each object's region, and a true graph has none. {remedy}")
-        self.split = store.split(name := split or default_split(store, config))
+        self.split = open_split(store, name := split or default_split(store, config))
         if whole:
             _check_coverage(self.split, store, config)
         self.noise = [best_augmentation(store, config)] if noise in ("image", "both") else []
@@ -195,15 +198,20 @@ class Answerer:
             "streams": list(self.config.model.streams),
             "incomplete": int((~complete(split, self.store, self.config)).sum()),
             "most_frequent_answer": round(100 * float(np.mean([q.credit(self.run.answers[0]) for q in balanced])), 2),
-            **self.store.dataset.scores(self.questions, self.predictions, choices),
+            **scorer(self.store, split).scores(self.questions, self.predictions, choices),
             **confidence_figures(*np.transpose(earned)),
             "by_stream": {name: round(100 * float(np.mean(x)), 2) for name, x in self.marks().streams.items()},
             "seen_by_backbone": sum(self.store.origin(q.image) in self.model.knows for q in balanced),
         }
 
 
+def scorer(store: Store, split: Split) -> Dataset:
+    """Made-up questions are like GQA's, whatever the store's own are."""
+    return GQA() if is_made_up(store, split.name) else store.dataset
+
+
 def check_scorable(run: Run, store: Store, split: Split) -> None:
-    store.dataset.require("score")
+    scorer(store, split).require("score")
     if not split.answered.any():
         raise InputError(f"The questions of {split.name} have no answers to score by. `savqa predict` answers them.")
     if message := overlap(run, store, split):

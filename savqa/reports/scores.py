@@ -10,7 +10,7 @@ def headline(scores: dict[str, Any]) -> str:
     margin = "" if scores["margin"] is None else f" ± {scores['margin']:.2f}"
     line = f"Accuracy {scores['accuracy']:.2f}{margin} on {scores['questions']:,} questions"
     if "split" in scores:
-        data = f"{scores['data']}, made up" if scores["made_up"] else scores["data"]
+        data = f"{scores['data']}, toy" if scores["made_up"] else scores["data"]
         leak = " (annotations reach the model)" if scores["graphs"].startswith(("leaked", "named")) else ""
         noise = f"; noise on the {' and the '.join(scores['noise'])}" if scores["noise"] else ""
         line += (

@@ -8,22 +8,27 @@ from savqa.config import Config
 from savqa.exceptions import InputError
 from savqa.presets import PRESETS, RECIPE, SELFGRAPH
 
-SIZES = {"tiny": "tiny", "small": "paper-small", "full": "paper"}
+SIZES = {"tiny": "tiny", "quick": "paper-quick", "small": "paper-small", "full": "paper"}
 FAMILIES = ("savqa", "selfgraph", "bert", "recipe")
 SIBLINGS = {
     "paper": ("paper", "selfgraph", "selfgraph-bert", "full"),
     "paper-small": ("paper-small", "selfgraph-small", "selfgraph-bert-small", "quick"),
+    "paper-quick": ("paper-quick", "selfgraph-quick", "selfgraph-bert-small", "quick"),
 }
+EPOCHS = {"paper-small": 4, "paper-quick": PRESETS["paper-quick"].train.epochs}  # that both papers' ablations share
 
 
 def families(preset: str) -> dict[str, Config]:
     """The config that each family of experiments starts from, at the size of one of SA-VQA's presets."""
     if preset in SIBLINGS:
-        found = {family: PRESETS[name] for family, name in zip(FAMILIES, SIBLINGS[preset], strict=True)}
+        *papers, recipe = (PRESETS[name] for name in SIBLINGS[preset])
+        papers = [config.set({"train.epochs": EPOCHS.get(preset, config.train.epochs)}) for config in papers]
         # The papers' models have neither a pretrained stream nor a borrowed generator.
-        return found | {"recipe": found["recipe"].set({"model.streams": "aligned", "generator.builtin": False})}
+        recipe = recipe.set({"model.streams": "aligned", "generator.builtin": False})
+        return dict(zip(FAMILIES, (*papers, recipe), strict=True))
     if preset not in ("demo", "tiny"):
-        raise InputError(f"{preset} is none of SA-VQA's presets, which set the size: paper, paper-small, demo, tiny.")
+        sizes = ", ".join([*SIBLINGS, "demo", "tiny"])
+        raise InputError(f"{preset} is none of SA-VQA's presets, which set the size: {sizes}.")
     base = PRESETS[preset]
     gat = base.set(SELFGRAPH).set({"precision": "float32", "train.epochs": min(base.train.epochs, 3)})
     gat = gat.set({"selfgraph": {"layers": 1, "graph_width": base.model.width, "views": 1}})
@@ -41,11 +46,13 @@ class Experiment:
     reported: float | None = None  # accuracy
     headline: bool = False  # It is trained with several seeds.
     real_only: bool = False  # More epochs of the real questions take the steps of the made-up ones.
+    labelled: int = 100  # percent of the real and of the made-up questions. More epochs keep the steps.
+    preset: str | None = None  # that it is, in place of its family's config
 
 
 PIXELS = {"graphs": "predicted", "model.streams": ("visual", "semantic"), "model.supernode": "sns"}
 SAVQA = Experiment("exp8", "8. Pre-trained SNS (SA-VQA)", "savqa", PIXELS, 67.65, True)
-BLIND = Experiment("question-only", "Question only", "savqa", {"model.streams": ("question",)}, None, True)
+BLIND = Experiment("question-only", "Question only", "savqa", {"model.streams": ("question",)})
 LEAKED = Experiment("leaked", "Trained and scored with the leak", "savqa", PIXELS | {"graphs": "leaked"})
 
 
@@ -56,20 +63,22 @@ def _ablation(number: int, label: str, changes: dict[str, Any], reported: float,
 TABLE_2 = [
     _ablation(1, "Two semantic Transformers", {"model.streams": ("semantic", "semantic")}, 56.44),
     _ablation(2, "Two visual Transformers", {"model.streams": ("visual", "visual")}, 59.17),
-    _ablation(3, "One Transformer", {"model.streams": ("joint",)}, 61.79, True),
+    _ablation(3, "One Transformer", {"model.streams": ("joint",)}, 61.79),
     _ablation(4, "No graph guidance", {"model.guided": False}, 58.54, True),
-    _ablation(5, "Single loss", {"model.stream_heads": False}, 57.80, True),
-    _ablation(6, "Top-1 candidate", {"model.supernode": "top1"}, 64.44, True),
+    _ablation(5, "Single loss", {"model.stream_heads": False}, 57.80),
+    _ablation(6, "Top-1 candidate", {"model.supernode": "top1"}, 64.44),
     _ablation(7, "Even top-5 candidates", {"model.supernode": "even"}, 66.67),
     SAVQA,
 ]
+TRUE = Experiment("exp14", "14. True graph", "savqa", {"graphs": "true"}, 92.64, True)
+UNGUIDED = Experiment("exp4-true", "4. No graph guidance", "savqa", {**TRUE.changes, "model.guided": False}, None, True)
 TABLE_3 = [
     *(
-        Experiment(f"exp{n}", f"{n}. {100 - wrong}% right names", "savqa", changes, reported, n == 9)
+        Experiment(f"exp{n}", f"{n}. {100 - wrong}% right names", "savqa", changes, reported)
         for n, wrong, reported in zip(range(9, 14), range(40, -1, -10), (67.9, 69.27, 76.75, 79.9, 84.8), strict=True)
         for changes in [{"graphs": "named", "wrong_names": wrong / 100}]
     ),
-    Experiment("exp14", "14. True graph", "savqa", {"graphs": "true"}, 92.64, True),
+    TRUE,
 ]
 TABLE_1 = {  # SA-VQA's own row
     "gqa": {"open": 59.05, "binary": 77.39, "accuracy": 67.65},
@@ -88,7 +97,8 @@ def _cell(family: str, similarity: str, link: bool = False) -> Experiment:
     name = ("baseline" if similarity == "none" else similarity) + ("-link" if link else "")
     label = f"{'BERT' if family == 'bert' else 'Word vectors'}, {name.replace('-', ' + ')}"
     changes = {"selfgraph.similarity": similarity, "selfgraph.link": link}
-    return Experiment(f"{family}-{name}", label, family, changes, headline=family == "selfgraph")
+    headline = family == "selfgraph" and similarity in ("none", "selfsim")
+    return Experiment(f"{family}-{name}", label, family, changes, headline=headline)
 
 
 WORD_VECTORS = [_cell("selfgraph", similarity) for similarity in ("none", "local", "global", "selfsim")]
@@ -99,7 +109,7 @@ TABLE_F1 = {"question": (21.0, 23.2, 24.5), "image": (42.4, 41.8, 42.8), "both":
 LABELLED = (20, 50)  # percent
 FEW_SHOT = {
     (cell.name, percent): Experiment(
-        f"{cell.name}-{percent}", cell.label, cell.family, {**cell.changes, "unused": (100 - percent) / 100}
+        f"{cell.name}-{percent}", f"{cell.label}, {percent}%", cell.family, cell.changes, labelled=percent
     )
     for cell in WORD_VECTORS[1:]
     for percent in LABELLED
@@ -110,6 +120,11 @@ TABLE_F2 = {
     "selfgraph-local": (63.5, 25.6, 51.6, 94.6, 89.3, 47.1),
     "selfgraph-selfsim": (64.3, 27.3, 54.7, 94.8, 90.1, 48.1),
 }
+
+SCHEDULES = [
+    Experiment(name, f"--preset {name}", "savqa" if name.startswith("paper") else "selfgraph", preset=name)
+    for name in ("paper-quick", "paper-small", "selfgraph-quick", "selfgraph-small")
+]
 
 # Beyond the papers: the recipe, one part at a time, and with fewer questions. All rows share their steps, their
 # questions and their start. No graph is spoilt, and answers start at their word vectors, which a model without the
@@ -138,10 +153,12 @@ GROUPS = {  # what `reproduce --only` can name, beside single experiments
     "table1": [SAVQA, BLIND],
     "table2": [*TABLE_2, BLIND],
     "table3": TABLE_3,
+    "guidance": [TRUE, UNGUIDED],
     "diagnostic": [SAVQA, LEAKED],
     "tableE1": [*WORD_VECTORS, *BERT, BLIND],
     "tableF1": ROBUST,
     "tableF2": [*FEW_SHOT.values(), *WORD_VECTORS],
+    "presets": [*SCHEDULES, BLIND],
     "beyond": [PLAIN, *RECIPE_STEPS, *FEWER],
 }
 EXPERIMENTS = {experiment.name: experiment for group in GROUPS.values() for experiment in group}

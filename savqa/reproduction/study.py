@@ -17,10 +17,12 @@ from savqa.exceptions import InputError
 from savqa.files import PathLike, digest, read_json, write_json
 from savqa.metrics import Marks
 from savqa.models.parts import UserParts
+from savqa.presets import PRESETS
 from savqa.progress import quiet
 from savqa.reports.comparison import Scored
 from savqa.reports.evaluation import Answerer
 from savqa.reproduction.experiments import Experiment, families
+from savqa.source import package_code
 from savqa.training.plan import Plan
 from savqa.training.run import Run
 
@@ -39,8 +41,12 @@ class Job:
 
     @property
     def excuse(self) -> Path:
-        """The file that says why it was refused, or diverged."""
+        """The file that says why it was refused, diverged or crashed."""
         return self.folder.with_name(f".{self.folder.name}.refused")
+
+    @property
+    def traceback(self) -> Path:
+        return self.folder.with_name(f"crashed.{self.folder.name}.txt")
 
 
 class Study:
@@ -55,12 +61,17 @@ class Study:
         changes = {**experiment.changes, "seed": seed}
         if changes.get("graphs") == "named" and not self.store.regions:
             changes["graphs"] = "true"  # Table 3 says so.
-        asked = self.families[experiment.family].set(changes)
+        if experiment.preset and self.preset != "paper-small":
+            raise InputError("The small presets are trained at --size small.")
+        start = PRESETS[experiment.preset] if experiment.preset else self.families[experiment.family]
+        asked = start.set(changes)
         with quiet():
             config = Plan(self.store, asked).config
         if experiment.real_only:
             epochs = config.train.epochs * (1 + config.made_up_per_epoch / len(divide(self.store, config)[0]))
             config = config.set({"train.epochs": round(epochs), "made_up.per_epoch": 0})
+        if experiment.labelled < 100:
+            config = _with_fewer_labels(config, experiment.labelled / 100)
         if lost := [key for key in changes if config.flat()[key] != asked.flat()[key]]:
             raise InputError(f"The store lacks the features or training graphs that its {lost[0]} needs.")
         return Job(self.folder(experiment.name, config), config, experiment.family)
@@ -82,7 +93,7 @@ class Study:
             plan = Plan(self.store, config, parts)
         key = digest([self.store.manifest["fingerprint"], plan.config.flat(), plan.parts.record, plan.code])[:8]
         runs = self.out / "runs"
-        return next(runs.glob(f"[!.]*-{key}"), runs / f"{name}-seed{config.seed}-{key}")
+        return next(runs.glob(f"[!.]*-{key}/"), runs / f"{name}-seed{config.seed}-{key}")
 
     def runs(self, experiment: Experiment) -> list[Run]:
         """Its finished and scored seeds. Where there is none, raises an InputError that says why."""
@@ -97,12 +108,15 @@ class Study:
     def scored(self, experiment: Experiment, choices: str | None = None, **options: Any) -> list[Scored]:
         """Each seed's scores: its own, or those with `evaluate`'s options, which are worked out once."""
 
+        return [self.score(run, self.device, choices, **options) for run in self.runs(experiment)]
+
+    def score(self, run: Run, device: str, choices: str | None = None, **options: Any) -> Scored:
         def evaluate(run: Run) -> list[Scored]:
-            answerer = Answerer(run, self.store, device=self.device, **options)
+            answerer = Answerer(run, self.store, device=device, **options)
             return [Scored(answerer.scores(choices), answerer.marks())]
 
         asked = options | ({"choices": choices} if choices else {})
-        return [self._once(run, asked, evaluate)[0] if asked else Scored.of(run) for run in self.runs(experiment)]
+        return self._once(run, asked, evaluate)[0] if asked else Scored.of(run)
 
     def named_regions(self, experiment: Experiment) -> list[Sequence[Scored]]:
         """Each seed's marks on val's matched regions: of the heaviest candidate, of the first, and of any."""
@@ -114,11 +128,25 @@ class Study:
         return list(zip(*(self._once(run, "names", evaluate) for run in self.runs(experiment)), strict=True))
 
     def _once(self, run: Run, key: Any, evaluate: Callable[[Run], list[Scored]]) -> list[Scored]:
-        path = self.out / "evaluations" / f"{run.path.name}-{digest([run.manifest, key])}.json"
+        code = package_code(Answerer.__module__)
+        path = self.out / "evaluations" / f"{run.path.name}-{digest([run.manifest, key, code])}.json"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             write_json(path, [dataclasses.astuple(scored) for scored in evaluate(run)])
         return [Scored(scores, Marks(*marks)) for scores, marks in read_json(path)]
+
+
+def _with_fewer_labels(config: Config, share: float) -> Config:
+    """A share of the different questions, each seen so much more often."""
+    train, made = config.train, config.made_up
+    questions = min(made.questions, train.epochs * config.made_up_per_epoch)
+    return config.set(
+        {
+            "unused": round(1 - share, 2),
+            "train": {"epochs": round(train.epochs / share), "drop_every": round(train.drop_every / share)},
+            "made_up": {"per_epoch": round(made.per_epoch * share), "questions": round(questions * share) or 1},
+        }
+    )
 
 
 def _naming_marks(predicted: Mapping[str, SceneGraph], true: Mapping[str, SceneGraph]) -> list[Marks]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,18 @@ from matplotlib.figure import Figure
 
 from savqa.data.datasets import gqa
 from savqa.exceptions import InputError
-from savqa.files import share
-from savqa.metrics import Marks
+from savqa.questions.exam import MADE_UP
 from savqa.reports import curves, pictures
-from savqa.reports.comparison import Scored, accuracy, difference, spread
+from savqa.reports.comparison import Difference, Scored, accuracy, difference
 from savqa.reports.evaluation import NOISES, Answerer
 from savqa.reports.tables import Table
 from savqa.reproduction import experiments as paper
+from savqa.reproduction.claims import CLAIMS, SMALL
 from savqa.reproduction.experiments import Experiment
 from savqa.reproduction.study import Study
 
 NOT_RUN = "not run"
+Both = tuple[list[Scored], list[Scored]]  # each seed's scores on the store's own questions, and on the made-up ones
 
 
 class _Sheet:
@@ -30,12 +32,14 @@ class _Sheet:
         self.study, self.settings = study, dict[str, None]()
         self.reasons: dict[str, dict[str, None]] = defaultdict(dict)
 
-    def find(
-        self, experiment: Experiment, cut: Callable[[Scored], Scored] = lambda x: x, **options: Any
-    ) -> list[Scored]:
-        found = [*map(cut, self.attempt(experiment, lambda: self.study.scored(experiment, **options)) or ())]
+    def find(self, experiment: Experiment, **options: Any) -> list[Scored]:
+        found = self.attempt(experiment, lambda: self.study.scored(experiment, **options)) or []
         self.settings |= {seed.setting: None for seed in found[:1]}
         return found
+
+    def both(self, experiment: Experiment, **options: Any) -> Both:
+        real = self.find(experiment, **options)
+        return real, self.find(experiment, **options | {"split": MADE_UP}) if real else []
 
     def attempt(self, experiment: Experiment, work: Callable[[], Any]) -> Any:
         try:
@@ -55,11 +59,21 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:g}"
 
 
-def _row(label: str, reported: float | None, found: list[Scored], base: list[Scored]) -> list[str]:
-    if not found:
-        return [label, _number(reported), NOT_RUN, "", ""]
-    tested = base and found != base and found[0].marks.exam == base[0].marks.exam
-    return [label, _number(reported), accuracy(found), spread(found), str(difference(found, base)) if tested else ""]
+def _columns(base: str) -> list[str]:
+    return ["", "reported", "here", f"against {base}", "made-up questions", f"against {base}", "seeds"]
+
+
+def _row(label: str, reported: float | None, found: Both, base: Both) -> list[str]:
+    cells = [label, _number(reported)]
+    for ours, theirs in zip(found, base, strict=True):
+        gain = _gain(ours, theirs)
+        cells += [accuracy(ours) if ours else NOT_RUN, str(gain) if gain else ""]
+    return [*cells, str(len(found[0]) or "")]
+
+
+def _gain(ours: list[Scored], theirs: list[Scored]) -> Difference | None:
+    tested = ours and theirs and ours != theirs and ours[0].marks.exam == theirs[0].marks.exam
+    return difference(ours, theirs) if tested else None
 
 
 def _sub_score(found: list[Scored], name: str) -> str:
@@ -69,6 +83,30 @@ def _sub_score(found: list[Scored], name: str) -> str:
     counts = found[0].scores["counts"] | (found[0].scores["counts"].get("by_answer_type") or {})
     values = [table.get(name) for table in tables]
     return "unavailable" if None in values else f"{np.mean(values):.1f} (n = {counts[name]:,})"
+
+
+def claims(study: Study) -> Table:
+    sheet, rows = _Sheet(study), []
+    for name, claim in ((name, claim) for name, listed in CLAIMS.items() for claim in listed):
+        ours, theirs = (sheet.both(paper.EXPERIMENTS[side], **claim.options) for side in (claim.better, claim.worse))
+        rows.append([f"{name}: {claim.text}", "-" if claim.reported is None else f"{claim.reported:+g}"])
+        for gain in map(_gain, ours, theirs):
+            rows[-1] += [gain.figure, claim.verdict(gain)] if gain else [NOT_RUN, ""]
+    rule = (
+        "A gain holds if its 95% interval is above 0. Otherwise it fails if the interval is below the reported gain, "
+        f"or below {SMALL:g} points where the paper gives none. A match holds if the interval is above -{SMALL:g}, and "
+        "fails if it is below that."
+    )
+    columns = ["", "reported", "here", "verdict", "made-up questions", "verdict"]
+    return sheet.table("The papers' claims, in points of accuracy", columns, rows, rule)
+
+
+def presets(study: Study) -> Table:
+    return _against(study, "The small presets", [*paper.SCHEDULES, paper.BLIND], paper.BLIND, "question only")
+
+
+def guidance(study: Study) -> Table:
+    return _against(study, "SA-VQA, Exp. 4 on true graphs", [paper.TRUE, paper.UNGUIDED], paper.TRUE, "Exp. 14")
 
 
 def table_1(study: Study) -> Table:
@@ -93,25 +131,13 @@ def table_2(study: Study) -> Table:
 
 
 def table_3(study: Study) -> Table:
-    """On half of the split's images, as the paper's is."""
-
-    def half(seed: Scored) -> Scored:
-        kept = [(i, c) for i, c in zip(seed.marks.images, seed.marks.credits, strict=True) if share(i, "half") < 0.5]
-        return Scored(seed.scores, Marks(seed.marks.exam, [i for i, _ in kept], [c for _, c in kept])) if kept else seed
-
-    sheet = _Sheet(study)
-    found = [sheet.find(experiment, half) for experiment in paper.TABLE_3]
-    rows = [_row(e.label, e.reported, seeds, found[-1]) for e, seeds in zip(paper.TABLE_3, found, strict=True)]
     note = (
         "Annotated names reach the model. In Exp. 9 to 13, boxes, attributes and edges are predicted."
         if study.store.regions
         else "The store has no regions, so the semantic stream trains alone, names are replaced in true graphs, "
         "and Exp. 13 is Exp. 14."
     )
-    columns = ["", "reported", "here", "seeds", "against Exp. 14"]
-    return sheet.table(
-        "SA-VQA, Table 3: the quality of the names", columns, rows, "As in the paper, half of val is scored.", note
-    )
+    return _against(study, "SA-VQA, Table 3: the quality of the names", paper.TABLE_3, paper.TRUE, "Exp. 14", note)
 
 
 def sns(study: Study) -> Table:
@@ -131,15 +157,14 @@ def sns(study: Study) -> Table:
 
 def diagnostic(study: Study) -> Table:
     sheet = _Sheet(study)
-    honest = sheet.find(paper.SAVQA, split="val")
+    honest = sheet.both(paper.SAVQA, split="val")
     rows = [
         _row("Exp. 8, without the leak", None, honest, honest),
-        _row("Exp. 8, scored with the leak", None, sheet.find(paper.SAVQA, split="val", graphs="leaked"), honest),
-        _row(paper.LEAKED.label, None, sheet.find(paper.LEAKED, split="val"), honest),
+        _row("Exp. 8, scored with the leak", None, sheet.both(paper.SAVQA, split="val", graphs="leaked"), honest),
+        _row(paper.LEAKED.label, None, sheet.both(paper.LEAKED, split="val"), honest),
     ]
     note = "With the leak, annotations reach the model: true boxes, and the true name among each region's candidates."
-    columns = ["", "reported", "here", "seeds", "against no leak"]
-    return sheet.table("Diagnostic: what the authors' published code does", columns, rows, note)
+    return sheet.table("Diagnostic: what the authors' published code does", _columns("no leak"), rows, note)
 
 
 def table_a1(study: Study) -> Table:
@@ -147,7 +172,7 @@ def table_a1(study: Study) -> Table:
     runs = sheet.attempt(cell, lambda: study.runs(cell))
     ours = f"{len(runs[0].answers):,}" if runs else NOT_RUN
     rows = [[name, f"{count:,}", "-" if n else ours] for n, (name, count) in enumerate(paper.TABLE_A1.items())]
-    note = "Here too, every answer to a training question is a candidate."
+    note = "Here too, every answer to a training question is a candidate, made-up questions included."
     return sheet.table("SelfGraphVQA, Table A.1: answer candidates", ["", "reported", "here"], rows, note)
 
 
@@ -165,12 +190,12 @@ def table_f1(study: Study) -> Table:
 
 def robustness(study: Study, title: str, cells: Sequence[Experiment], reported: bool = False) -> Table:
     sheet, rows, kinds = _Sheet(study), [], dict[str, None]()
-    for noise in (None, *NOISES):
-        row = [noise or "none"]
+    for split, noise in product((None, MADE_UP), (None, *NOISES)):
+        row = [(noise or "none") + (", made-up questions" if split else "")]
         for n, cell in enumerate(cells):
-            found = sheet.find(cell, noise=noise) if noise else sheet.find(cell)
+            found = sheet.find(cell, **{key: value for key, value in (("noise", noise), ("split", split)) if value})
             kinds |= {seed.scores["noise"][0]: None for seed in found if noise == "image"}
-            theirs = f" (reported: {paper.TABLE_F1[noise][n]})" if reported and noise else ""
+            theirs = f" (reported: {paper.TABLE_F1[noise][n]})" if reported and noise and not split else ""
             row.append((accuracy(found) if found else NOT_RUN) + theirs)
         rows.append(row)
     notes = [f"Here, image noise is on the {kind}." for kind in kinds]
@@ -188,6 +213,12 @@ def table_f2(study: Study) -> Table:
         rows.append([f"{label}, here", *(_sub_score(found, column) for column in paper.F2_COLUMNS)])
     note = "A figure is unavailable where the questions lack its field, or without val_choices.json beside them."
     return sheet.table("SelfGraphVQA, Table F.2: half of the labels", ["", *paper.F2_COLUMNS], rows, note)
+
+
+def few_labels(study: Study) -> Table:
+    cells = [baseline := paper.WORD_VECTORS[0], *paper.FEW_SHOT.values()]
+    note = "Each row has that share of the real and of the made-up questions, and about the baseline's steps."
+    return _against(study, "SelfGraphVQA, section F.2: fewer labels", cells, baseline, "the first", note)
 
 
 def figure_f1(study: Study) -> Figure | Table:
@@ -233,7 +264,7 @@ def _example(
 
 def _against(study: Study, title: str, cells: Sequence[Experiment], base: Experiment, name: str, *notes: str) -> Table:
     sheet = _Sheet(study)
-    found = {cell.name: sheet.find(cell) for cell in cells}
+    found = {cell.name: sheet.both(cell) for cell in cells}
     rows = [_row(cell.label, cell.reported, found[cell.name], found[base.name]) for cell in cells]
-    graphs = [f"Graphs: {seed.scores['graphs']}." for seed in found[base.name][:1]]
-    return sheet.table(title, ["", "reported", "here", "seeds", f"against {name}"], rows, *graphs, *notes)
+    graphs = [f"Graphs: {seed.scores['graphs']}." for seed in found[base.name][0][:1]]
+    return sheet.table(title, _columns(name), rows, *graphs, *notes)

@@ -8,7 +8,7 @@ import numpy as np
 from savqa.config import Config
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import changed_graphs, open_graphs
-from savqa.data.store import Store
+from savqa.data.store import Split, Store
 from savqa.scene_graphs.noise import keep, lots
 
 
@@ -42,19 +42,27 @@ def named_graphs(store: Store, split: str, predicted: Path, config: Config) -> P
 
 def misnamed_graphs(store: Store, split: str, config: Config) -> Path | None:
     """The annotated graphs, each name replaced by another with the probability `wrong_names`, unless that is 0."""
-    if not (config.wrong_names and (truths := store.split(split).graphs)):
+    if not (config.wrong_names and store.split(split).graphs):
         return None
-    names = np.unique(truths.table.columns["names"].values)
+    names = names_in(store.split(split))
 
     def misnamed(image: str, truth: SceneGraph) -> SceneGraph:
-        rng = lots(image, config.seed)
-        wrong = rng.random(truth.names.shape) < config.wrong_names
-        drawn = rng.integers(max(len(names) - 1, 1), size=truth.names.shape)
-        if len(names) > 1:
-            drawn += names[drawn] >= truth.names  # steps over the true one
-        return dataclasses.replace(truth, names=np.where(wrong, names[drawn], truth.names))
+        return with_wrong_names(truth, names, config.wrong_names, lots(image, config.seed))
 
     return changed_graphs(store, split, None, [config.wrong_names, config.seed], misnamed)
+
+
+def names_in(split: Split) -> np.ndarray:
+    return np.unique(split.graphs.table.columns["names"].values)
+
+
+def with_wrong_names(truth: SceneGraph, names: np.ndarray, share: float, rng: np.random.Generator) -> SceneGraph:
+    """`names` are sorted, and hold the graph's."""
+    wrong = rng.random(truth.names.shape) < share
+    drawn = rng.integers(max(len(names) - 1, 1), size=truth.names.shape)
+    if len(names) > 1:
+        drawn += names[drawn] >= truth.names  # steps over the true one
+    return dataclasses.replace(truth, names=np.where(wrong, names[drawn], truth.names))
 
 
 def _matched(scene: SceneGraph, truth: SceneGraph | None) -> tuple[np.ndarray, SceneGraph]:

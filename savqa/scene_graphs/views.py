@@ -47,8 +47,9 @@ def noisy_graphs(store: Store, split: str, graphs: Path | None) -> Path:
 
 
 def view(store: Store, split: str, kind: str, turn: float, number: int, device: str) -> View:
-    """The `number`th view of the images of a split's questions. `kind` is photos or regions."""
-    images = [image for image in store.split(split).images if image in store.regions]
+    """The `number`th view of the images that a split's questions are about. `kind` is photos or regions."""
+    asked = [*store.split(split).images, *(store.split(split).graphs if split == "train" else ())]  # or made up about
+    images = [image for image in dict.fromkeys(asked) if image in store.regions]
 
     def build(folder: Path) -> None:
         frames: dict[str, np.ndarray] = {}

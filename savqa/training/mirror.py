@@ -4,9 +4,10 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from savqa.training.tracking import Point, Record, Tracker
 
 log = logging.getLogger(__name__)
 STAGES = ("generator", "sns", "photo")
+EVERY = 10  # seconds
 PATIENCE = 60  # seconds that a finished training waits for the server
 
 
@@ -48,7 +50,7 @@ def mirror(subject: Run | Search, on: bool = True) -> Iterator[None]:
             trouble = " ".join(str(error).split())[:300]
 
     try:
-        with watching(send, seconds=10, patience=PATIENCE):
+        with watching(send, seconds=EVERY, patience=PATIENCE):
             try:
                 yield
                 status = "FINISHED"
@@ -59,6 +61,38 @@ def mirror(subject: Run | Search, on: bool = True) -> Iterator[None]:
         if sent == "RUNNING":
             remedy = "The same command sends it, and trains nothing again."
             log.warning("MLflow lacks part of %s (%s). %s", subject.path.name, trouble, remedy)
+
+
+@contextmanager
+def mirror_all(folders: Sequence[Path]) -> Iterator[Callable[[Path], None]]:
+    """The same for runs that other processes train. It yields a function to call with each when its training ends."""
+    ended: set[Path] = set()
+    if not (folders and find_spec("mlflow")):
+        yield ended.add
+        return
+    tracking.load_mlflow()
+    tracker = cache(partial(Tracker, folders[0].parent, os.environ.get("MLFLOW_TRACKING_URI")))
+    waiting, otherwise, trouble = list(folders), "RUNNING", "it did not answer"
+
+    def send() -> None:
+        nonlocal trouble
+        for folder in [folder for folder in waiting if (folder / "run.json").exists()]:
+            status = "FAILED" if folder in ended else otherwise
+            try:
+                status = "FINISHED" if (run := Run(folder)).finished else status
+                tracker().send(_record(run, status))
+                if status != "RUNNING":
+                    waiting.remove(folder)
+            except Exception as error:  # A run can be caught between two of its files.
+                trouble = " ".join(str(error).split())[:300]
+
+    with watching(send, seconds=EVERY, patience=PATIENCE + len(folders)):
+        try:
+            yield ended.add
+        finally:
+            otherwise = "KILLED"
+    if any((folder / "run.json").exists() for folder in waiting):
+        log.warning("MLflow lacks part of these runs (%s). The same command sends it.", trouble)
 
 
 def find(runs: Path, where: str) -> list[Path]:

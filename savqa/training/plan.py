@@ -17,8 +17,9 @@ from savqa.data.stage import Spread, adopt
 from savqa.data.store import Store
 from savqa.exceptions import InputError
 from savqa.files import build_once, file_digest, vacate, write_json
+from savqa.models.answering import Answering, Course
 from savqa.models.inputs import shown_graphs
-from savqa.models.interface import Answering, Course, Setup
+from savqa.models.interface import Setup
 from savqa.models.parts import Parts, UserParts, with_settings
 from savqa.models.registry import find_model, used_keys, with_inputs
 from savqa.models.sa_vqa.selection import Selecting, add_sns_folds, train_sns
@@ -177,7 +178,11 @@ class Plan:
             write_json(folder / "run.json", manifest, indent=1)
             write_json(folder / "config.json", config.flat(), indent=1)
             inherited = self.parent.answers if self.parent and config.inherit_answers else []
-            answers = [*answer_list(split, self.division[0], config), *inherited, *self.kind.other_answers(config)]
+            answers = [
+                *answer_list(split, self.division[0], config),
+                *inherited,
+                *self.kind.other_answers(config, store),
+            ]
             write_json(folder / "answers.json", list(dict.fromkeys(answers)))
             write_json(folder / "images.json", vars(used) | {"earlier": earlier})
 

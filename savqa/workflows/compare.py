@@ -13,9 +13,10 @@ from savqa.exceptions import InputError
 from savqa.files import PathLike
 from savqa.metrics import Marks
 from savqa.models.parts import UserParts
+from savqa.questions.exam import open_split
 from savqa.reports import curves
 from savqa.reports.comparison import Comparison, Scored
-from savqa.reports.evaluation import Answerer, default_split
+from savqa.reports.evaluation import Answerer, default_split, scorer
 from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.reports.style import check_figure, save_figure
 from savqa.training import mirror
@@ -79,7 +80,7 @@ def _scored(
 ) -> list[Scored]:
     """A run that has been scored on these very questions is not asked again."""
     config = next((entry.config for entry in entries if isinstance(entry, Run)), None)
-    split = store.split(name or default_split(store, config or dataclasses.replace(Config(), reads=())))
+    split = open_split(store, name or default_split(store, config or dataclasses.replace(Config(), reads=())))
     questions = [split.question(row) for row in range(len(split))]
     exam, found = Marks.of(questions, dict.fromkeys(split.table.keys, "")).exam, []
     for entry in entries:
@@ -87,7 +88,7 @@ def _scored(
             with counting_repairs():
                 answers = by_question(entry, "prediction", store.dataset.read_predictions(entry), questions)
             about = {"data": store.manifest["name"], "made_up": store.manifest["made_up"], "split": split.name}
-            scores = about | {"graphs": "none"} | store.dataset.scores(questions, answers)
+            scores = about | {"graphs": "none"} | scorer(store, split).scores(questions, answers)
             found.append(Scored(scores, Marks.of(questions, answers)))
         elif entry.marks and entry.marks.exam == exam:
             found.append(Scored.of(entry))

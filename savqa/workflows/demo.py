@@ -24,7 +24,7 @@ def demo(
     device: str = "auto",
 ) -> Path:
     """Runs the notebooks on `store`, or on scenes that it draws, and returns the report. Finished work is reused."""
-    out, preset = Path(out).resolve(), preset or ("paper-small" if store else "demo")
+    out, preset = Path(out).resolve(), preset or ("paper-quick" if store else "demo")
     families(preset)
     workers = min(2, processors(choose_device(device))) if workers is None else workers
     own = Store(store) if store else None

@@ -38,7 +38,7 @@ class Lab(Study):
 
     def __init__(self, store: PathLike | None, out: PathLike, preset: str | None, workers: int, device: str) -> None:
         refuse_unknown_parameters(inspect.signature(Lab).parameters)
-        preset = preset or ("paper-small" if store else "demo")
+        preset = preset or ("paper-quick" if store else "demo")
         config, self.workers = families(preset)["savqa"], workers
         super().__init__(Store(store) if store else made_up_store(Path(out).resolve()), out, preset, device)
         self.config = Plan(self.store, config).config

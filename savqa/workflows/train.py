@@ -14,7 +14,7 @@ from savqa.data.store import Store
 from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, exclusive, read_json
 from savqa.hardware import choose_device
-from savqa.models.interface import Answering
+from savqa.models.answering import Answering
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import find_model, refuse_unused
 from savqa.presets import PRESETS, changed, is_whole, load_config
@@ -53,7 +53,7 @@ def train(
 ) -> Any:
     """Trains a model and every stage it needs into the folder `out`, or resumes the training there, and scores it.
 
-    The preset is `default`, or `finetune` at the size of `init`, or `paper-small` for a model of your own.
+    The preset is `default`, or `finetune` at the size of `init`, or much like `paper-quick` for a model of your own.
     `config`, a JSON file, changes the preset, and `set` changes single keys after that; a `Config` replaces the preset.
     `init` is a finished run whose weights the model starts from, and `generator` one whose generator and SNS
     label this store. It returns the `Run`, or with `seeds` a list of so many, in `out`-seed0 and so on.
@@ -118,8 +118,9 @@ def make_plan(
         init, generator = _builtin_start(store, graphs)
     parent = Run.completed(init) if init else None
     donor = Run.completed(generator) if generator else None
-    name = preset or ("paper-small" if "model" in (parts or ()) else "finetune" if init else "default")
-    start = load_config(name)
+    start = load_config(preset or ("finetune" if init else "default"))
+    if "model" in (parts or ()) and not preset:  # It has no `model.tied`, so its answers start at their word vectors.
+        start = load_config("paper-quick").set({"model.answer_start": 4.0})
     if parent and not preset:
         start = load_config("photo") if parent.config.model.streams == ("photo",) else start
         shared = find_model(start, Parts()).shared(parent.config)

@@ -167,7 +167,7 @@ def test_a_process_keeps_its_gpu_from_job_to_job_and_a_lost_job_is_done_again(cl
     def work(job, device):
         if job == "refused":
             raise savqa.InputError("A message.")
-        if job == "fatal" and not (tmp_path / "died").exists():
+        if job == "always fatal" or (job == "fatal" and not (tmp_path / "died").exists()):
             (tmp_path / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return job, device, os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"]
@@ -178,6 +178,7 @@ def test_a_process_keeps_its_gpu_from_job_to_job_and_a_lost_job_is_done_again(cl
         assert (sorted(jobs), set(devices)) == (list(range(12)), {"cuda"})
         assert len(set(processes)) == len(set(gpus)) == len(set(zip(processes, gpus, strict=True))) == 2
         assert [result[0] for result in spread(work, ["fatal"])] == ["fatal"]
+        assert {result[0] for result in spread(work, ["always fatal", 1, 2], lambda job: ["died"])} == {"died", 1, 2}
         with pytest.raises(savqa.InputError, match=r"^A message"):
             list(spread(work, ["refused"]))
 

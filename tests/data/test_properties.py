@@ -15,7 +15,7 @@ from savqa.data import text
 from savqa.data.datasets import gqa
 from savqa.data.datasets.questions import read_checked
 from savqa.data.words import Vocabulary
-from savqa.models.interface import late_fusion
+from savqa.models.answering import late_fusion
 from savqa.models.sa_vqa.graphs import question_graph, semantic_graph, stage_masks
 from savqa.training.step import Team
 

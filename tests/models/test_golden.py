@@ -14,11 +14,18 @@ from helpers import ALIGNED, SIAMESE, log_probabilities, small_bert, tiny
 from torch.testing import assert_close
 
 import savqa
+from savqa.config import flatten
+from savqa.presets import LEARNING
 
 GOLDEN = Path(__file__).with_name("golden.json")
 STAGE = {"width": 8, "train.epochs": 2}
 SMALL = {"sns.folds": 1, "precision": "float32", "held_out": 0, "model.width": 16, "generator": STAGE, "sns": STAGE}
+FORMAT_1 = {"model": {"blocks_per_stage": 1, "graph": "undirected", "loops": True}}
+LEARNS = dict(flatten(LEARNING)) | {"made_up.per_epoch": 60, "train.epochs": 2, "train.warmup": 2, "train.batch": 32}
 MODELS = {
+    "paper": {"model": {"blocks_per_stage": 2, "graph": "directed", "loops": False}},
+    "paper-small": LEARNS | {"model": {"blocks_per_stage": 2, "graph": "compact", "loops": False}},
+    "selfgraph-small": LEARNS | SIAMESE | {"selfgraph.root": True},
     "savqa": {},
     "joint": {"model.streams": "joint", "model.guided": False, "model.supernode": "even"},
     "question": {"model.streams": "question"},
@@ -43,7 +50,7 @@ def fixed(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES)
 def test_losses_and_logits_stay(fixed, tmp_path, case):
-    config = tiny(**SMALL).set(CASES[case])
+    config = tiny(**SMALL).set(FORMAT_1).set(CASES[case])
     if case.startswith("bert"):
         config = config.set(small_bert(fixed, tmp_path / "bert"))
     run = savqa.train(fixed, tmp_path / "run", config=config, device="cpu", track=False)

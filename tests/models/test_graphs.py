@@ -3,7 +3,14 @@ from dataclasses import replace
 import numpy as np
 
 from savqa.data.scene import SceneGraph
-from savqa.models.sa_vqa.graphs import no_masks, question_graph, semantic_graph, stage_masks
+from savqa.models.sa_vqa.graphs import (
+    compact_graph,
+    directed_graph,
+    no_masks,
+    question_graph,
+    semantic_graph,
+    stage_masks,
+)
 
 WORDS = ["on", "red", "dog", "mat", "is", "it"]
 
@@ -48,7 +55,32 @@ def test_the_three_masks():
     drawn = [["".join(".x"[cell] for cell in row) for row in mask.tolist()] for mask in stage_masks(image, question)]
     assert drawn == [
         ["x..", ".xx", ".xx"],
-        ["x..xxx", ".x.xxx", "..xxxx", "xxxx..", "xxx.x.", "xxx..x"],
+        ["...xxx", "...xxx", "...xxx", "xxx...", "xxx...", "xxx..."],
         ["xx.xxx", "xx.xxx", "..xxxx", "xxxx..", "xxx.xx", "xxx.xx"],
     ]
+    assert (
+        stage_masks(image, question, loops=True)[1] == stage_masks(image, question)[1] | np.eye(6, dtype=bool)
+    ).all()
+    assert stage_masks(image[:0, :0], question)[1].any(1).all()
     assert all(mask.all() and mask.shape == (6, 6) for mask in no_masks(image, question))
+
+
+def arrows(graph, words):
+    labels = graph.labels(words, 4)
+    return sorted((labels[a], labels[b]) for a, b in np.argwhere(graph.adjacency & ~graph.adjacency.T))
+
+
+def test_a_directed_edge_leads_from_its_subject_through_its_relation_to_its_object():
+    scene = SceneGraph.annotated(WORDS, [[0, 0, 1, 1]] * 2, [2, 3], [(0, 1)], [(0, 0, 1)])
+    assert arrows(directed_graph(scene, 4), WORDS) == [("dog", "on"), ("on", "mat")]
+
+
+def test_the_compact_graph_keeps_each_subjects_relations_apart():
+    words = [*WORDS, "cat", "to the left of", "park"]
+    boxes, edges = [[0, 0, 0.5, 0.25]] * 3, [(0, 0, 1), (2, 0, 1), (2, 7, 0)]
+    graph = compact_graph(SceneGraph.annotated(words, boxes, [2, 3, 6], [(0, 1)], edges, [8]), 4)
+    assert graph.labels(words, 4) == ["dog", "mat", "cat", "park", "red", "on", "on", "to the left of", "on (inverse)"]
+    linked = {(a, b) for a, b in np.argwhere(graph.adjacency).tolist() if a != b}
+    assert linked == {(0, 4), (4, 0), (0, 5), (5, 1), (2, 6), (6, 1), (2, 7), (7, 0), (1, 8), (8, 0), (8, 2)}
+    assert graph.weights[0].tolist() == [1, -1, -1, 0, -0.5]
+    assert compact_graph(SceneGraph.annotated(words), 4).adjacency.shape == (0, 0)

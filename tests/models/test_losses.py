@@ -8,7 +8,7 @@ import torch
 from pytest import approx
 
 from savqa.data.scene import SceneGraph, match
-from savqa.models.interface import answer_losses, late_fusion
+from savqa.models.answering import answer_losses, late_fusion
 from savqa.models.sa_vqa.selection import sample_negatives
 from savqa.models.sa_vqa.supernodes import sns_losses, supernode
 from savqa.scene_graphs.generator import edge_loss, label_loss

@@ -54,7 +54,10 @@ def test_the_folded_decoder_attention_is_ordinary_attention():
 
 @pytest.mark.parametrize("stream", ["visual", "semantic"])
 def test_each_stage_lets_through_exactly_its_mask(stream):
-    """Which input token moves which output token, across a batch, read off the model's own gradients."""
+    """Which input token moves which output token, across a batch, read off the model's own gradients.
+
+    A token always moves itself, past the attention.
+    """
     model, config = build(streams=stream)
     examples = [example(2, 3, 4), example(4, 1, 6)]
     seen = []
@@ -69,7 +72,7 @@ def test_each_stage_lets_through_exactly_its_mask(stream):
         expected = np.zeros((sum(sizes),) * 2, bool)
         for n, e in enumerate(examples):
             own = np.concatenate([places[n], places[2 + n]]) if stage else places[2 + n]
-            expected[np.ix_(own, own)] = stage_masks(images[n], e.question.adjacency)[stage]
+            expected[np.ix_(own, own)] = stage_masks(images[n], e.question.adjacency, True)[stage]
         if stage == 0:  # Image tokens are not even there.
             expected = expected[sum(sizes[:2]) :, sum(sizes[:2]) :]
         probe = torch.randn(config.width)

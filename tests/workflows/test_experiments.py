@@ -7,8 +7,10 @@ from helpers import task
 
 import savqa
 from savqa.data.scene import match
+from savqa.reports.comparison import Difference
 from savqa.reports.evaluation import Answerer
 from savqa.reproduction import experiments
+from savqa.reproduction.claims import Claim
 from savqa.reproduction.study import Study
 
 
@@ -145,3 +147,28 @@ def test_few_labels_are_a_subset_judged_on_the_same_images(built):
     assert {*fifth.training} < {*half.training} < {*whole.training}
     assert len(half.training) / len(whole.training) == pytest.approx(0.5, abs=0.15)
     assert np.array_equal(fifth.held_out, whole.held_out)
+
+
+def test_few_labels_are_fewer_made_up_questions_too_in_as_many_steps(store):
+    study = Study(store, ".", "paper-small")
+    half, whole = (study.job(experiments.EXPERIMENTS[f"selfgraph-global{x}"]).config for x in ("-50", ""))
+    seen = whole.train.epochs * whole.made_up_per_epoch
+    assert (half.train.epochs * half.made_up_per_epoch, half.made_up.questions, half.unused) == (seen, seen / 2, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("claim", "points", "margin", "verdict"),
+    [
+        (Claim("", "exp8", "exp4"), 2, 1, "holds"),
+        (Claim("", "exp8", "exp4"), 2, 3, "fails"),  # The paper has 9.11.
+        (Claim("", "exp8", "exp4"), 2, 8, "cannot tell"),
+        (Claim("", "exp8", "exp7"), 0.2, 1, "cannot tell"),  # It has 0.98.
+        (Claim("", "exp8", "exp7"), -2, 1, "fails"),
+        (Claim("", "selfgraph-local", "selfgraph-baseline"), 0.2, 1, "fails"),
+        (Claim("", "selfgraph-local", "selfgraph-baseline", matches=True), -0.5, 1, "holds"),
+        (Claim("", "selfgraph-local", "selfgraph-baseline", matches=True), -2.5, 1, "cannot tell"),
+        (Claim("", "selfgraph-local", "selfgraph-baseline", matches=True), -3.5, 1, "fails"),
+    ],
+)
+def test_verdicts(claim, points, margin, verdict):
+    assert claim.verdict(Difference(points, margin, False)) == verdict

@@ -4,7 +4,9 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 import venv
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
@@ -16,6 +18,7 @@ from helpers import editing, mlflow_runs, small_bert
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 import savqa
+import savqa.training.monitor
 from savqa.reports import bars
 from savqa.reports.html import write_report
 from savqa.reports.tables import Table
@@ -72,7 +75,8 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(inst
     out = tmp_path / "my {tables} é"
     command = [installed, "reproduce", store.path, "--out", out, "--size", "tiny", "--device", "cpu"]
     with subprocess.Popen([*command, "--only", "table2", "--workers", "1"], stderr=subprocess.PIPE, text=True) as first:
-        assert "9 of 9 trainings are to do. Estimate: " in first.stderr.readline()
+        assert "9 of 9 trainings are to do." in first.stderr.readline()
+        assert any(re.match(r"Estimate: \d+ min, for 1 at a time", line) for line in first.stderr)
         assert any(line.startswith("[2/9]") for line in first.stderr)
         first.kill()
     done = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/scores.json")}
@@ -89,9 +93,9 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(inst
     assert report.count("<section") == len(executed) == 13
     assert "made up" in report and 'src="http' not in report
     assert "<math" in report and "$$" not in report
-    for title in ("Table 1", "Table 2", "Table 3", "SNS accuracy", "Diagnostic", "A.1", "E.1", "F.1", "F.2"):
+    for title in ("Table 1", "Table 2", "Table 3", "SNS accuracy", "Diagnostic", "claims", "A.1", "E.1", "F.1", "F.2"):
         assert re.search(f"<caption>[^<]*{title}", report)
-    assert report.count("<td>not run") == 4  # Table 1's half on VQA-v2
+    assert report.count("<td>not run") == 4 + 8  # Table 1's half on VQA-v2, and the small presets
     # The notebooks opened the runs that were there, and experiments with one seed shared its generator.
     [run] = map(savqa.Run, out.glob("runs/exp8-seed0-*"))
     assert f"<td>67.65</td><td>{run.scores['accuracy']:.2f} ±" in report
@@ -112,6 +116,30 @@ def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
     assert "selfgraph.link=false" in str(tables.table_f1(study))
     with pytest.raises(savqa.InputError, match="--only table9 names nothing"):
         savqa.reproduce(study.store, tmp_path, only=["table9"])
+
+
+def test_the_others_go_on_after_a_crash_and_mlflow_sees_a_run_as_it_trains(store, tmp_path, monkeypatch):
+    study, fit, seen = Study(store, tmp_path, "tiny", "cpu"), savqa.training.monitor.fit, []
+    crashing, fine = EXPERIMENTS["exp4-true"], EXPERIMENTS["exp14"]
+
+    def watched(task, *arguments):
+        if not task.config.model.guided:
+            raise ZeroDivisionError("in a model")
+        deadline = time.monotonic() + 60
+        while "RUNNING" not in seen and time.monotonic() < deadline:
+            time.sleep(0.5)
+            with suppress(Exception):  # The database is being made.
+                found = (tmp_path / "runs" / "mlflow.db").exists() and mlflow_runs(tmp_path / "runs")
+                seen[:] = [x.info.status for x in found if x.info.run_name.startswith("exp14")]
+        fit(task, *arguments)
+
+    monkeypatch.setattr("savqa.training.monitor.fit", watched)
+    monkeypatch.setattr("savqa.training.mirror.EVERY", 0.5)
+    train_jobs(study, study.jobs([crashing, fine], 1))
+    assert seen == ["RUNNING"]
+    assert sorted(found.info.status for found in mlflow_runs(tmp_path / "runs")) == ["FAILED", "FINISHED"]
+    assert "ZeroDivisionError('in a model')" in str(tables.guidance(study)) and study.runs(fine)
+    assert "in watched" in study.job(crashing).traceback.read_text()
 
 
 def test_table_f2_takes_the_choices_that_lie_beside_the_questions(files, tmp_path):

@@ -29,7 +29,7 @@ def test_the_page_runs_as_a_notebook(store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "stores").mkdir()
     (tmp_path / "stores" / "gqa").symlink_to(store.path)
-    smaller = "import savqa.presets as p; p.PRESETS['paper-small'] = p.PRESETS['tiny'].set({'train.epochs': 4})"
+    smaller = "from savqa.presets import PRESETS as p; p['paper-quick'] = p['tiny'].set({'train.epochs': 4})"
     cells = [nbformat.v4.new_code_cell(text) for text in (smaller, *BLOCKS)]
     kernel = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "page.ipynb")

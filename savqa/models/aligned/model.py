@@ -18,13 +18,14 @@ from savqa.layers import MLP, NEVER, QUESTION_POSITIONS, answer_head, standard
 from savqa.models.aligned import features
 from savqa.models.aligned.batch import CANDIDATE, FIXED, REACH, ROLES, SIGHTS, AlignedBatch, Candidates, collate
 from savqa.models.aligned.cells import Cells
-from savqa.models.aligned.curriculum import VOCABULARY, Mixing, askable_images
+from savqa.models.aligned.curriculum import VOCABULARY, Curriculum
 from savqa.models.aligned.grounding import Grounded, Grounding
 from savqa.models.aligned.matcher import Matcher
 from savqa.models.aligned.notes import meant, notes
+from savqa.models.answering import Course
 from savqa.models.attention import Block, GuidedAttention, aligned_attention
 from savqa.models.explanations import Attention, last_attention
-from savqa.models.interface import Course, Model, Setup
+from savqa.models.interface import Model, Setup
 from savqa.models.layout import Layout
 from savqa.questions.categories import Categories
 from savqa.questions.queries import ANSWERS
@@ -284,12 +285,8 @@ class AlignedVQA(Model):
 
     @classmethod
     def keys(cls, config: Config) -> list[str]:
-        keys = [*SIZES, *SWITCHES, "model.dropout", "model.word_dropout", "made_up.per_epoch"]
+        keys = [*SIZES, *SWITCHES, "model.dropout", "model.word_dropout"]
         keys += ["model.regions", "model.queries"] if config.generated else ["made_up.noise", "generator.candidates"]
-        if config.made_up.per_epoch:
-            keys += ["made_up.questions", "made_up.pretraining"]
-            on_true_graphs = ["made_up.varied", "made_up.edge_dropout", "made_up.guessed"]
-            keys += ["made_up.predicted"] if config.generated else on_true_graphs
         return keys
 
     @classmethod
@@ -301,13 +298,10 @@ class AlignedVQA(Model):
         return {"model.word_dropout": {"uniform": [0, 0.3]}}
 
     @classmethod
-    def other_images(cls, config: Config, store: Store) -> list[str]:
-        return askable_images(config, store) if config.made_up.per_epoch else []
-
-    @classmethod
-    def other_answers(cls, config: Config) -> Sequence[str]:
+    def other_answers(cls, config: Config, store: Store) -> Sequence[str]:
+        """It can point at the rest."""
         return ANSWERS if config.made_up.per_epoch else ()
 
     @classmethod
-    def task(cls, setup: Setup, course: Course) -> Mixing:
-        return Mixing(cls, setup, course)
+    def task(cls, setup: Setup, course: Course) -> Curriculum:
+        return Curriculum(cls, setup, course)

@@ -25,8 +25,9 @@ from savqa.layers import NEVER
 from savqa.models import calibration
 from savqa.models.aligned.batch import AlignedBatch
 from savqa.models.aligned.model import AlignedVQA
+from savqa.models.answering import Answering, Course
 from savqa.models.explanations import Attention
-from savqa.models.interface import Answering, Course, Model, Setup
+from savqa.models.interface import Model, Setup
 from savqa.models.parts import Parts
 from savqa.models.pretrained.fusion import FUSION, PHOTO_ALONE, Fusion
 from savqa.models.pretrained.stream import STAGE, Adapting, PhotoBatch, PhotoStream, adapters_of
@@ -128,7 +129,7 @@ class Fused(Model):
             adopt(_adapted(adapting, setup.parts, fit), setup.folder / STAGE)
         _fuse(cls(setup), adapting)
 
-    space, other_images, other_answers = AlignedVQA.space, AlignedVQA.other_images, AlignedVQA.other_answers
+    space, other_answers = AlignedVQA.space, AlignedVQA.other_answers
     derive = PhotoStream.derive
 
 
@@ -157,7 +158,7 @@ def _fuse(model: Fused, task: Adapting) -> None:
         real |= {*read_json(source / "answers.json")} - {*Fusion.load(source).made_up}
     elif not (len(rows) or new.all()):
         source = BUILTIN / "photos"
-    made_up = [answer for answer in model.other_answers(task.config) if answer not in real]
+    made_up = [answer for answer in model.other_answers(task.config, store) if answer not in real]
     Fusion(Fusion.load(source).weights if source else PHOTO_ALONE, made_up).save(run)
     if not len(rows):
         return calibration.save(run, calibration.temperature(source) if source else 1.0, 0)

@@ -16,13 +16,13 @@ from savqa.data.examples import Example
 from savqa.data.stage import Spread
 from savqa.data.words import first_seen
 from savqa.exceptions import InputError
-from savqa.models.interface import Answering, Course, Model, Setup
+from savqa.models.answering import Answering, Course
+from savqa.models.interface import Model, Setup
 from savqa.models.parts import Parts
 from savqa.models.pretrained.backbone import Asked, Backbone
 from savqa.models.pretrained.blip import Blip
 from savqa.models.pretrained.states import States
-from savqa.questions.categories import Categories
-from savqa.questions.knowledge import gather
+from savqa.questions.knowledge import from_taxonomy
 from savqa.questions.maker import VISIBLE, QuestionMaker
 from savqa.task import WEIGHTS, Loss, fill, read_tensors
 
@@ -40,7 +40,7 @@ class PhotoBatch:
 
 class PhotoStream(Model):
     terms: Sequence[str] = ("photo",)
-    reads = ("photo",)
+    reads, mixes = ("photo",), False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -158,9 +158,7 @@ class Adapting(Answering):
     def _maker(self) -> QuestionMaker:
         graphs, lexicon = self.examples.split.graphs, self.examples.store.lexicon
         scenes = [graphs[image] for rows in self.photos if (image := self.image(rows[0])) in graphs]
-        labels = (scene.words[n] for scene in scenes for n in [*scene.names[:, 0], *scene.attributes[:, 1]])
-        knowledge = gather(scenes, Categories.mine([], labels, lexicon, taxonomy=True), lexicon)
-        return QuestionMaker(knowledge, depth=1, skills=VISIBLE, style="plain")
+        return QuestionMaker(from_taxonomy(scenes, lexicon), depth=1, skills=VISIBLE, style="plain")
 
     def losses(self, model: Any, batch: Any) -> dict[str, Loss]:
         asked, answers, shares = batch

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch import as_tensor as tensor
 from savqa.config import Model
 from savqa.data.words import first_seen
 from savqa.models.layout import ROUND, Layout, Packing, lay_out, positions
-from savqa.models.sa_vqa.graphs import SEP, Graph, Graphs, no_masks, stage_masks
+from savqa.models.sa_vqa.graphs import SEP, Graph, Graphs, no_masks, stage_masks, symbol_count
 
 POSITIONS = 512  # learned for the image's tokens and for the question's; later tokens share the last
 
@@ -33,7 +34,7 @@ class Sequences:
 class Batch:
     count: int  # of questions; any sequences after theirs are fillers
     words: Tensor  # [word, width]: a vector for each distinct word, so that the MLP sees it once
-    symbols: Tensor  # [symbol]: the distinct tokens that are no words; 0 is [SEP], the rest are corner cells
+    symbols: Tensor  # [symbol]: the distinct tokens that are no words; 0 is [SEP]
     question: Nodes
     semantic: Nodes
     features: Tensor  # [region, width]
@@ -50,7 +51,7 @@ def collate(examples: Sequence[Graphs], vectors: np.ndarray, config: Model, pack
     is_word = distinct >= 0
     symbols, words = SEP - distinct[~is_word], vectors[distinct[is_word]]
     if static:
-        symbols = np.pad(symbols, (0, 1 + config.grid**2 - len(symbols)))
+        symbols = np.pad(symbols, (0, symbol_count(config) - len(symbols)))
     table_rows = np.where(is_word, len(symbols) + is_word.cumsum(), (~is_word).cumsum()) - 1
     rows = np.split(table_rows[place], [question[0].size])
     question_lengths = [len(example.question.tokens) for example in examples]
@@ -58,7 +59,7 @@ def collate(examples: Sequence[Graphs], vectors: np.ndarray, config: Model, pack
     def sequences(stream: str) -> Sequences:
         images = [example.image_graph(stream) for example in examples]
         image_lengths = np.array([len(image) for image in images])
-        guide = stage_masks if config.guided else no_masks
+        guide = partial(stage_masks, loops=config.loops) if config.guided else no_masks
         masks = [guide(image, example.question.adjacency) for image, example in zip(images, examples, strict=True)]
         tokens = int(image_lengths.sum()) + sum(question_lengths)
         stages = [lay_out(stage, question_lengths, tokens, packing) for stage in zip(*masks, strict=True)]

@@ -12,12 +12,16 @@ from savqa.data.examples import Example
 from savqa.data.store import Store
 from savqa.exceptions import InputError
 from savqa.layers import MLP, answer_head, standard
+from savqa.models.answering import Answering, Course
 from savqa.models.attention import Block, GuidedAttention, QueryAttention, guided_attention
 from savqa.models.explanations import Attention, last_attention
-from savqa.models.interface import Answering, Course, Model, Setup
+from savqa.models.interface import Model, Setup
 from savqa.models.layout import Layout
+from savqa.models.mixing import Mixing
 from savqa.models.sa_vqa.batch import POSITIONS, Batch, Nodes, Sequences, collate
-from savqa.models.sa_vqa.graphs import Graphs, semantic_graph
+from savqa.models.sa_vqa.graphs import SEMANTIC_GRAPHS, Graphs, symbol_count
+from savqa.models.sa_vqa.start import beside_words, start_matching, word_width
+from savqa.models.tie import Tie, Words, start_words
 
 log = logging.getLogger(__name__)
 SEMANTIC, VISUAL = {"semantic", "joint"}, {"visual", "joint"}  # the streams that see each graph
@@ -70,15 +74,17 @@ class Transformer(nn.Module):
 
 
 class SAVQA(Model):
-    shape = (*SIZES, "model.grid")
+    shape = (*SIZES, "model.grid", "model.tied", "model.graph")
     replayed = False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         config, head = setup.config.model, setup.parts.get("head", answer_head)
         self.streams, width = config.streams, config.width
-        self.words = MLP(setup.word_width, config.feed_forward, width)
-        self.symbols = nn.Embedding(1 + config.grid**2, width)  # [SEP], and the cells that a corner can lie in
+        self.words = (
+            Words(setup.word_width, width) if config.tied else MLP(setup.word_width, config.feed_forward, width)
+        )
+        self.symbols = nn.Embedding(symbol_count(config), width)  # [SEP], and the cells that a corner can lie in
         nn.init.normal_(self.symbols.weight, std=0.1)
         if VISUAL & {*self.streams}:
             self.regions = nn.Linear(setup.feature_width, width)
@@ -86,9 +92,21 @@ class SAVQA(Model):
         self.terms = head_names(setup.config)
         inputs = {name: width * len(self.streams) if name == "fused" else width for name in self.terms}
         self.heads = nn.ModuleDict({name: head(size, len(setup.answers), config) for name, size in inputs.items()})
+        self.tie = Tie(len(setup.answers), setup.word_width, inputs, width) if config.tied else None
+
+    def start(self) -> None:
+        config, width = self.setup.config.model, self.setup.config.model.width
+        if self.tie and isinstance(self.words, Words):
+            self.tie.start_at(torch.tensor(self.setup.lexicon.lookup(self.setup.answers)))
+            start_words(self.words, self.tie.vectors, word_width(width))
+        if config.matching:
+            self.symbols.weight.copy_(beside_words(len(self.symbols.weight), width))
+            for transformer in self.transformers:
+                start_matching(transformer)
 
     def graphs(self, example: Example) -> Graphs:
-        return Graphs.of(example, self.setup.config.model.grid, self.setup.parts.get("semantic_graph", semantic_graph))
+        config = self.setup.config.model
+        return Graphs.of(example, config.grid, self.setup.parts.get("semantic_graph", SEMANTIC_GRAPHS[config.graph]))
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         packing = "static" if self.replayed and self.training else self.packing
@@ -99,7 +117,7 @@ class SAVQA(Model):
         table = torch.cat([self.symbols(batch.symbols), self.words(standard(batch.words))])
 
         def embed(nodes: Nodes) -> Tensor:  # for a SuperNode, the weighted sum of Eq. 1
-            return F.embedding_bag(nodes.tokens, table, per_sample_weights=nodes.weights, mode="sum")
+            return F.embedding_bag(nodes.tokens, table.float(), per_sample_weights=nodes.weights, mode="sum")
 
         def image(stream: str) -> Tensor:
             if stream == "joint":
@@ -115,8 +133,12 @@ class SAVQA(Model):
         ]
         if "fused" in self.heads:
             features.append(torch.cat(features, 1))  # early fusion
-        heard = features[-len(self.heads) :]
-        return {name: head(x) for (name, head), x in zip(self.heads.items(), heard, strict=True)}
+        heard = dict(zip(self.heads, features[-len(self.heads) :], strict=True))
+        logits = {name: self.heads[name](x) for name, x in heard.items()}
+        if self.tie:
+            answers = self.words(self.tie.vectors)
+            logits = {name: logits[name] + self.tie(name, x, answers) for name, x in heard.items()}
+        return logits
 
     def explain(self, example: Example, stream: str | None = None) -> Attention:
         """Fig. 5, by default of the last stream."""
@@ -136,9 +158,11 @@ class SAVQA(Model):
 
     @classmethod
     def keys(cls, config: Config) -> list[str]:
-        keys = [*SIZES, "model.dropout", "model.guided"]
+        keys = [*SIZES, "model.dropout", "model.guided", "model.tied", "model.matching"]
+        if config.reads and config.model.guided:
+            keys.append("model.loops")
         if "graph" in config.reads:
-            keys.append("model.grid")
+            keys += ["model.graph"] if config.model.graph == "compact" else ["model.graph", "model.grid"]
         return [*keys, "model.stream_heads"] if len(config.model.streams) > 1 else keys
 
     @classmethod
@@ -160,7 +184,7 @@ class SAVQA(Model):
         return Replayed(cls, setup, course)
 
 
-class Replayed(Answering):
+class Replayed(Mixing):
     def replays(self, model: SAVQA, workers: int) -> bool:
         # A user's own part may do what a recording cannot hold.
         small = self.schedule.batch <= MOST_REPLAYED * workers

@@ -96,6 +96,12 @@ class Batcher:
         regions = [e.regions for e in both if len(e.regions.boxes)] or [both[0].regions]
         return replace(batch, regions=labelling.batch(regions, pairs))
 
+    def spell(self, labels: Sequence[str]) -> Tensor:
+        """Any labels, as `Text` has a batch's."""
+        if self.pieces:
+            return tensor(padded([self.pieces.label(label) for label in labels]))
+        return tensor(self.setup.lexicon.lookup(labels))
+
     def _labelling(self, lexicon: Lexicon) -> Labelling:
         setup = self.setup
         return Labelling(Labels.load(setup.folder / "generator"), setup.config.generator, lexicon, setup.feature_width)

@@ -11,6 +11,7 @@ from savqa.config import Config
 from savqa.files import read_json
 from savqa.layers import QUESTION_POSITIONS, standard
 from savqa.models.selfgraph.batch import Text
+from savqa.models.tie import Words, start_words
 
 
 def layer_options(config: Config) -> dict[str, Any]:
@@ -24,11 +25,18 @@ class TransformerQuestions(nn.Module):
 
     def __init__(self, config: Config, word_width: int) -> None:
         super().__init__()
-        self.words = nn.Linear(word_width, config.model.width)
+        self.words = (Words if config.model.tied else nn.Linear)(word_width, config.model.width)
+        self.label_width = word_width
         self.positions = nn.Parameter(0.1 * torch.randn(QUESTION_POSITIONS, config.model.width))
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(**layer_options(config)) for _ in range(config.selfgraph.layers)
         )
+
+    def vectors(self, labels: Tensor) -> Tensor:
+        return labels
+
+    def start_at(self, vectors: Tensor) -> None:
+        start_words(self.words, vectors)
 
     def forward(self, text: Text) -> tuple[Tensor, Tensor]:
         """The labels, [label, width], and the questions, [question, token, width]."""
@@ -52,7 +60,22 @@ class BertQuestions(nn.Module):
         self.bert: Any = BertModel(shape, add_pooling_layer=False)
         self.frozen = config.selfgraph.frozen_bert
         self.bert.requires_grad_(not self.frozen)
-        self.labels, self.tokens = (nn.Linear(self.bert.config.hidden_size, config.model.width) for _ in range(2))
+        self.label_width, kind = self.bert.config.hidden_size, Words if config.model.tied else nn.Linear
+        self.labels, self.tokens = (kind(self.label_width, config.model.width) for _ in range(2))
+
+    @property
+    def words(self) -> nn.Linear:
+        return self.labels
+
+    def vectors(self, labels: Tensor) -> Tensor:
+        """[label, piece] to the sum of the pieces' embeddings. `standard` then divides."""
+        table = self.bert.get_input_embeddings().weight
+        return (F.embedding(labels.clamp(min=0), table) * (labels >= 0)[..., None]).sum(1)
+
+    def start_at(self, vectors: Tensor) -> None:
+        """BERT's first layers leave a token near its embedding, so both maps start alike."""
+        for layer in (self.labels, self.tokens):
+            start_words(layer, vectors)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -60,7 +83,5 @@ class BertQuestions(nn.Module):
         return self
 
     def forward(self, text: Text) -> tuple[Tensor, Tensor]:
-        pieces, table = text.labels, self.bert.get_input_embeddings().weight
-        labels = (F.embedding(pieces.clamp(min=0), table) * (pieces >= 0)[..., None]).sum(1)  # `standard` divides.
         x = self.bert(text.questions.clamp(min=0), text.real).last_hidden_state
-        return self.labels(standard(labels)), standard(self.tokens(x))
+        return self.labels(standard(self.vectors(text.labels))), standard(self.tokens(x))

@@ -66,14 +66,24 @@ def between_views(
         z = pooled[batch.graph[both.nodes[..., 0]]]
         found["global"] = global_similarity(h(z.flatten(0, 1)).view_as(z), z), z.shape[:2].numel()
     if "local" in terms:
-        p, z = _gathered(h(nodes), both.nodes), _gathered(nodes, both.nodes)
-        found["local"] = local_similarity(p, z, both.nodes >= 0), both.node_count
+        p = h(nodes)
+        parts = (local_similarity(_gathered(p, x), _gathered(nodes, x), x >= 0) for x in _by_size(both.nodes))
+        found["local"] = torch.stack([x.float().sum() for x in parts]), both.node_count
     if "selfsim" in terms:
-        z = _gathered(nodes, both.matched)
-        found["selfsim"] = self_similarity(z, both.matched >= 0, config.temperature), both.matched_count
+        parts = (self_similarity(_gathered(nodes, x), x >= 0, config.temperature) for x in _by_size(both.matched))
+        found["selfsim"] = torch.stack([x.float().sum() for x in parts]), both.matched_count
     if links is not None and batch.links is not None:
         found["link"] = cross_view_entropy(_gathered(links, batch.links)), batch.links.numel()
     return {name: Loss(config.beta * x.float().sum(), count) for name, (x, count) in found.items()}
+
+
+def _by_size(slots: Tensor) -> list[Tensor]:
+    """[view, question, slot] in groups of like size, since one large graph would pad all the others."""
+    if slots.is_cuda or not slots.shape[1]:
+        return [slots]
+    sizes = (slots >= 0).sum(2).amax(0)
+    group = torch.bucketize(sizes, torch.tensor([12, 24]))
+    return [slots[:, group == n, : sizes[group == n].max()] for n in group.unique()]
 
 
 def _gathered(x: Tensor, rows: Tensor) -> Tensor:

@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv
 from torch_geometric.utils import softmax
 
 from savqa.config import Config
@@ -16,16 +14,20 @@ from savqa.data.examples import Example
 from savqa.data.store import Store
 from savqa.hardware import float32_on_cpu, moved
 from savqa.layers import MLP, answer_head, standard
+from savqa.models.answering import Course
 from savqa.models.explanations import Steps
-from savqa.models.interface import Course, Model, Setup
+from savqa.models.interface import Model, Setup
 from savqa.models.selfgraph.batch import Bag, Batcher, GATBatch
 from savqa.models.selfgraph.encoders import BertQuestions, TransformerQuestions, layer_options
+from savqa.models.selfgraph.gat import Arrows, InstructedGAT
 from savqa.models.selfgraph.losses import TERMS, Predictor, between_views, spread
+from savqa.models.selfgraph.start import start_matching
 from savqa.models.selfgraph.views import Siamese, with_views
+from savqa.models.tie import Tie
 from savqa.task import Loss
 
 SIZES = ("model.width", "model.heads", "model.feed_forward", "selfgraph.graph_width")
-DEPTHS = ("selfgraph.instructions", "selfgraph.layers", "selfgraph.encoder")
+DEPTHS = ("selfgraph.instructions", "selfgraph.layers", "selfgraph.encoder", "selfgraph.root")
 BERT = ("selfgraph.bert", "selfgraph.bert_layers")
 
 
@@ -57,25 +59,6 @@ class InstructionDecoder(nn.Module):
         return standard(x)
 
 
-class InstructedGAT(nn.Module):
-    """One execution step. The instruction scales nodes and edges: merely joined on, it would cancel in the softmax."""
-
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.steer = nn.Linear(width, 3 * width)
-        self.gat = GATConv(width, width // heads, heads, edge_dim=width, add_self_loops=False)
-
-    def forward(
-        self, x: Tensor, arrows: Tensor, edges: Tensor, instruction: Tensor, graph: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """x: [node, width]; arrows: [2, arrow]; edges: [arrow, width]; instruction: [graph, width]; graph: [node]."""
-        scale, shift, edge_scale = self.steer(instruction).chunk(3, 1)
-        nodes = standard(x) * (1 + scale).index_select(0, graph) + shift.index_select(0, graph)
-        edges = edges * (1 + edge_scale).index_select(0, graph[arrows[0]])
-        heard, (_, attention) = self.gat(nodes, arrows, edges, return_attention_weights=True)
-        return x + F.elu(heard), attention
-
-
 class GatedPooling(nn.Module):
     def __init__(self, width: int, graph_width: int) -> None:
         super().__init__()
@@ -94,7 +77,7 @@ class SelfGraphVQA(Model):
     """With the link regulariser, an edge is the mean of all predicates by the distribution of its own generator."""
 
     gauges, outputs, training_only = ("spread/nodes", "spread/graphs"), (), ("predictor.",)
-    shape = (*SIZES, *DEPTHS, *BERT)
+    shape = (*SIZES, *DEPTHS, *BERT, "model.tied")
     predictor: Predictor  # h, which its training adds
 
     def __init__(self, setup: Setup) -> None:
@@ -110,10 +93,19 @@ class SelfGraphVQA(Model):
         self.questions, self.instructions, self.generator = questions, InstructionDecoder(config), generator
         self.attributes, self.boxes = nn.Linear(width, width), MLP(4, width, width)
         self.directions, self.itself = nn.Linear(width, 2 * width), nn.Parameter(torch.zeros(width))
-        self.steps = nn.ModuleList(InstructedGAT(width, config.model.heads) for _ in range(own.instructions))
+        self.steps = nn.ModuleList(InstructedGAT(width, config.model.heads, own.root) for _ in range(own.instructions))
         self.pooling = GatedPooling(width, own.graph_width)
         head = setup.parts.get("head", partial(answer_head, bend=nn.ELU))
         self.heads = nn.ModuleDict({"selfgraph": head(own.graph_width + width, len(setup.answers), config.model)})
+        inputs = {"selfgraph": own.graph_width + width}
+        self.tie = Tie(len(setup.answers), questions.label_width, inputs, width) if config.model.tied else None
+
+    def start(self) -> None:
+        if self.tie:
+            self.tie.start_at(self.questions.vectors(self.batcher.spell(self.setup.answers)))
+            self.questions.start_at(self.tie.vectors)
+        if self.setup.config.model.matching:
+            start_matching(self)
 
     def batch(self, examples: Sequence[Example]) -> GATBatch:
         return self.batcher(examples)
@@ -132,19 +124,18 @@ class SelfGraphVQA(Model):
     @float32_on_cpu()
     def execute(self, batch: GATBatch, labels: Tensor, question: Tensor, instructions: Tensor) -> Encoded:
         """f_g. question: [graph, width]; instructions: [graph, M, width]."""
-        x, edges, links = self.embed(batch, labels)
-        # Messages go along each edge, against it, and from each node to itself.
-        arrows = torch.cat([batch.edges, batch.edges.flip(0), torch.arange(len(x), device=x.device).expand(2, -1)], 1)
-        edges, attention = torch.cat([*self.directions(edges).chunk(2, 1), self.itself.expand_as(x)]), []
+        x, kinds, edges, links = self.embed(batch, labels)
+        arrows = Arrows.of(batch, edges, *self.directions(kinds).chunk(2, 1), self.itself)
+        attention = []
         for step, instruction in zip(self.steps, instructions.unbind(1), strict=True):
-            x, weights = step(x, arrows, edges, instruction, batch.graph)
+            x, weights = step(x, arrows, instruction, batch.graph)
             attention.append(weights)
         x = standard(x)
         pooled, gates = self.pooling(x, question, batch.graph)
         return Encoded(question, x, pooled, links, attention, gates)
 
-    def embed(self, batch: GATBatch, labels: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The nodes, the edges, and with a generator its log-probabilities of the predicates."""
+    def embed(self, batch: GATBatch, labels: Tensor) -> tuple[Tensor, Tensor, Bag, Tensor | None]:
+        """The nodes; some vectors, and each edge as a mean of those; a generator's log-probabilities of predicates."""
 
         def total(bag: Bag, count: int) -> Tensor:
             weighted = labels.index_select(0, bag.labels) * bag.weights[:, None]
@@ -154,13 +145,15 @@ class SelfGraphVQA(Model):
         x = total(batch.names, nodes) + self.attributes(total(batch.attributes, nodes))
         x = x + self.boxes(2 * batch.boxes - 1)
         if self.generator is None:
-            return x, total(batch.predicates, edges), None
+            return x, labels, batch.predicates, None
         links = self.generator.links(batch.regions)
-        return x, links[:edges].exp() @ labels[: links.shape[1]], links
+        each = torch.arange(edges, device=x.device)
+        return x, links[:edges].exp() @ labels[: links.shape[1]], Bag(each, each, x.new_ones(edges)), links
 
     def classify(self, encoded: Encoded) -> Tensor:
         """f_c: logits, [graph, answer]."""
-        return self.heads["selfgraph"](torch.cat([encoded.pooled, encoded.question], 1)).float()
+        logits = self.heads["selfgraph"](x := torch.cat([encoded.pooled, encoded.question], 1)).float()
+        return logits + self.tie("selfgraph", x, self.questions.words(self.tie.vectors)) if self.tie else logits
 
     def losses(self, batch: GATBatch, credit: Tensor) -> dict[str, Loss]:
         """Both views answer, and are drawn towards each other."""
@@ -190,6 +183,7 @@ class SelfGraphVQA(Model):
     @classmethod
     def keys(cls, config: Config) -> list[str]:
         own, keys = config.selfgraph, [*SIZES, *DEPTHS, "model.dropout", "selfgraph.similarity", "selfgraph.link"]
+        keys += ["model.tied", "model.matching"]
         if own.encoder == "bert":
             keys += [*BERT, "selfgraph.frozen_bert"]
         if own.siamese:

@@ -1,18 +1,18 @@
 """SelfGraphVQA's training, in which each image comes in two views."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, cast
-
-import numpy as np
-from torch import Tensor
 
 from savqa.config import Config
 from savqa.data.examples import Examples
 from savqa.data.stage import adopt
 from savqa.data.store import Store
 from savqa.exceptions import InputError
+from savqa.models.answering import Course
 from savqa.models.inputs import shown_graphs
-from savqa.models.interface import Answering, Course, Model, Setup
+from savqa.models.interface import Model, Setup
+from savqa.models.mixing import Lesson, Mixing
 from savqa.models.selfgraph.bert import fetch_bert
 from savqa.models.selfgraph.losses import Predictor
 from savqa.scene_graphs.noise import noisy_graph
@@ -35,7 +35,7 @@ def with_views(config: Config, store: Store, has_generator: bool) -> Config:
     return config.set({"selfgraph.augment": kind})
 
 
-class Siamese(Answering):
+class Siamese(Mixing):
     """The other view is of regions, computed ahead with their graphs, or else the graph itself, disturbed."""
 
     def __init__(self, kind: type[Model], setup: Setup, course: Course) -> None:
@@ -52,25 +52,27 @@ class Siamese(Answering):
 
     def model(self) -> Model:
         model, own = cast(Any, super().model()), self.config.selfgraph
-        if self.bert and not self.parent:
-            model.questions.bert.load_state_dict(read_tensors(self.bert / WEIGHTS))
         if own.link:
             model.generator.load_state_dict(read_tensors(self.setup.folder / "generator" / WEIGHTS))
         model.predictor = Predictor(own.graph_width if own.similarity == "global" else self.config.model.width)
         return model
 
-    def load(self, model: Any, rows: np.ndarray, step: int) -> tuple[Any, Tensor]:
+    def start(self, model: Any) -> None:
+        if self.bert:
+            model.questions.bert.load_state_dict(read_tensors(self.bert / WEIGHTS))
+        super().start(model)
+
+    def batch(self, model: Any, lessons: Sequence[Lesson]) -> Any:
         if not self.config.selfgraph.siamese:
-            return super().load(model, rows, step)
-        anchors, others, frames = [self.example(row, step) for row in rows], [], []
-        for row, anchor in zip(rows, anchors, strict=True):
-            rng = np.random.default_rng([self.config.seed, step, row])
+            return super().batch(model, lessons)
+        others, frames = [], []
+        for lesson in lessons:
+            anchor, rng = lesson.example, lesson.rng
             if self.views:
                 other, examples = self.views[int(rng.integers(len(self.views)))]
-                others.append(examples[row])
-                frames.append(other.frame(self.image(row)))
+                others.append(examples.about(lesson.image, anchor.text, anchor.tokens, anchor.heads))
+                frames.append(other.frame(lesson.image))
             else:
                 others.append(dataclasses.replace(anchor, scene=noisy_graph(anchor.scene.context_as_objects(), rng)))
                 frames.append(others[-1].scene.boxes)
-        credit = self.credit([anchor.answers for anchor in anchors], self.setup.answers)
-        return model.batcher(anchors, others, frames), credit
+        return model.batcher([lesson.example for lesson in lessons], others, frames)
