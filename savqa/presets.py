@@ -131,8 +131,8 @@ PRESETS = {
     "demo": _paper_small.set(  # for the toy scenes, which have few words and few objects
         {
             "made_up": dataclasses.asdict(MadeUp()),
-            "model.grid": 4,
-            "train": {"epochs": 6, "learning_rate": 2e-3, "warmup": 30},
+            "model": {"width": 48, "heads": 2, "feed_forward": 96, "grid": 4},
+            "train": {"epochs": 10, "batch": 32, "warmup": 30},
             "generator": _toy_stage | {"attributes": 6, "edges": 8},
             "sns": _toy_stage,
         }
@@ -140,6 +140,8 @@ PRESETS = {
     "tiny": _small.set(  # seconds of training, for tests
         {
             "model": {"width": 32, "heads": 2, "feed_forward": 64, "blocks_per_stage": 2},
+            "model.tied": True,
+            "model.matching": True,
             "train": {"epochs": 2, "warmup": 5, "learning_rate": 3e-3},
             "generator": {"width": 32, "train.epochs": 2},
             "sns": {"width": 32, "train.epochs": 2},

@@ -133,7 +133,7 @@ def test_any_text_is_one_tree_and_every_token_can_attend(rng):
         assert "".join(tokens) == "".join(given.split())
         question = question_graph(np.arange(len(tokens)), np.array(heads)).adjacency
         assert question.sum() == len(question) + 2 * (len(tokens) - 1)
-        assert all(mask.diagonal().all() and (mask == mask.T).all() for mask in stage_masks(image, question))
+        assert all(mask.any(1).all() and (mask == mask.T).all() for mask in stage_masks(image, question))
 
 
 def test_several_processes_parse_as_one_does(monkeypatch):

@@ -20,7 +20,7 @@ from savqa.presets import LEARNING
 GOLDEN = Path(__file__).with_name("golden.json")
 STAGE = {"width": 8, "train.epochs": 2}
 SMALL = {"sns.folds": 1, "precision": "float32", "held_out": 0, "model.width": 16, "generator": STAGE, "sns": STAGE}
-FORMAT_1 = {"model": {"blocks_per_stage": 1, "graph": "undirected", "loops": True}}
+FORMAT_1 = {"model": {"blocks_per_stage": 1, "graph": "undirected", "loops": True, "tied": False, "matching": False}}
 LEARNS = dict(flatten(LEARNING)) | {"made_up.per_epoch": 60, "train.epochs": 2, "train.warmup": 2, "train.batch": 32}
 MODELS = {
     "paper": {"model": {"blocks_per_stage": 2, "graph": "directed", "loops": False}},

@@ -167,7 +167,7 @@ def test_runs_are_seeds_if_their_parents_are(store, tmp_path):
         ("default", "model.guided", False),
         ("default", "sns.width", 8),
         ("default", "made_up.noise", 0.5),
-        ("tiny", "made_up.per_epoch", 5),
+        ("tiny", "made_up.varied", 0.5),
         ("tiny", "selfgraph.beta", 2),
         ("selfgraph-small", "selfgraph.frozen_bert", True),
     ],

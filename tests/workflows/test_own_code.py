@@ -113,7 +113,7 @@ class Unlisted(Bag):
         (Bag, {"own.hidden": 0.5}, "whole number"),
         (Bag, {"model.width": 8}, "model.width would change nothing"),
         (nn.Linear, {}, "subclass of savqa.Model"),
-        (Misshapen, {}, r"Misshapen gave logits of \[\[32, 300\]\]"),
+        (Misshapen, {}, r"Misshapen gave logits of \[\[64, 300\]\]"),
         (Paired, {}, "Paired gave a tuple as logits"),
         (Unlisted, {}, "'mine'. List it in its `terms`"),
     ],
