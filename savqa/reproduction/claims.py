@@ -31,7 +31,8 @@ class Claim:
             return "cannot tell"
         low, high = found.points - found.margin, found.points + found.margin
         least, claimed = (-SMALL, -SMALL) if self.matches else (0, self.reported or SMALL)
-        return "holds" if low > least else "fails" if high < claimed else "cannot tell"
+        verdict = "holds" if low > least else "fails" if high < claimed else "cannot tell"
+        return f"{verdict} (one seed)" if found.one_seed else verdict
 
 
 def _steadier(noise: str, text: str) -> Claim:

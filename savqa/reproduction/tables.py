@@ -13,7 +13,7 @@ from savqa.data.datasets import gqa
 from savqa.exceptions import InputError
 from savqa.questions.exam import MADE_UP
 from savqa.reports import curves, pictures
-from savqa.reports.comparison import Difference, Scored, accuracy, difference
+from savqa.reports.comparison import Difference, Scored, accuracy, difference, spread
 from savqa.reports.evaluation import NOISES, Answerer
 from savqa.reports.tables import Table
 from savqa.reproduction import experiments as paper
@@ -21,7 +21,7 @@ from savqa.reproduction.claims import CLAIMS, SMALL
 from savqa.reproduction.experiments import Experiment
 from savqa.reproduction.study import Study
 
-NOT_RUN = "not run"
+NOT_RUN, UNLEARNED = "not run", "neither beats the most frequent answer"
 Both = tuple[list[Scored], list[Scored]]  # each seed's scores on the store's own questions, and on the made-up ones
 
 
@@ -50,7 +50,7 @@ class _Sheet:
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], *notes: str) -> Table:
         rows = list(rows)
-        here = [f"Here: {' and '.join(self.settings)}, at the size of {self.study.preset}."] if self.settings else []
+        here = [f"Here: {'; '.join(self.settings)}; at the size of {self.study.preset}."] if self.settings else []
         reasons = [f"Not run ({', '.join(names)}): {reason}" for reason, names in self.reasons.items()]
         return Table(title, columns, rows, [*here, *notes, *reasons])
 
@@ -68,11 +68,11 @@ def _row(label: str, reported: float | None, found: Both, base: Both) -> list[st
     for ours, theirs in zip(found, base, strict=True):
         gain = _gain(ours, theirs)
         cells += [accuracy(ours) if ours else NOT_RUN, str(gain) if gain else ""]
-    return [*cells, str(len(found[0]) or "")]
+    return [*cells, spread(found[0]) if found[0] else ""]
 
 
 def _gain(ours: list[Scored], theirs: list[Scored]) -> Difference | None:
-    tested = ours and theirs and ours != theirs and ours[0].marks.exam == theirs[0].marks.exam
+    tested = ours and theirs and ours is not theirs and ours[0].marks.exam == theirs[0].marks.exam
     return difference(ours, theirs) if tested else None
 
 
@@ -88,10 +88,15 @@ def _sub_score(found: list[Scored], name: str) -> str:
 def claims(study: Study) -> Table:
     sheet, rows = _Sheet(study), []
     for name, claim in ((name, claim) for name, listed in CLAIMS.items() for claim in listed):
-        ours, theirs = (sheet.both(paper.EXPERIMENTS[side], **claim.options) for side in (claim.better, claim.worse))
+        sides = [paper.EXPERIMENTS[side] for side in (claim.better, claim.worse)]
+        ours, theirs = (sheet.both(side, **claim.options) for side in sides)
+        if ours[0] and theirs[0] and study.job(sides[0]).folder == study.job(sides[1]).folder:
+            sheet.reasons["On this store the two are one training."][" against ".join(x.name for x in sides)] = None
+            ours = [], []
         rows.append([f"{name}: {claim.text}", "-" if claim.reported is None else f"{claim.reported:+g}"])
-        for gain in map(_gain, ours, theirs):
-            rows[-1] += [gain.figure, claim.verdict(gain)] if gain else [NOT_RUN, ""]
+        for better, worse in zip(ours, theirs, strict=True):
+            gain, learned = _gain(better, worse), any(map(_has_learned, (*better, *worse)))
+            rows[-1] += [gain.figure, claim.verdict(gain) if learned else UNLEARNED] if gain else [NOT_RUN, ""]
     rule = (
         "A gain holds if its 95% interval is above 0. Otherwise it fails if the interval is below the reported gain, "
         f"or below {SMALL:g} points where the paper gives none. A match holds if the interval is above -{SMALL:g}, and "
@@ -99,6 +104,10 @@ def claims(study: Study) -> Table:
     )
     columns = ["", "reported", "here", "verdict", "made-up questions", "verdict"]
     return sheet.table("The papers' claims, in points of accuracy", columns, rows, rule)
+
+
+def _has_learned(seed: Scored) -> bool:
+    return seed.scores["accuracy"] - (seed.scores["margin"] or 0) > seed.scores["most_frequent_answer"]
 
 
 def presets(study: Study) -> Table:

@@ -113,6 +113,10 @@ def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
         study.runs(diverging)
     assert "Predicted graphs need regions" in str(tables.table_2(study)) and "not run" in str(tables.figure_5(study))
     assert [row[2] == "not run" for row in tables.table_3(study).rows] == [False] + [True] * 5
+    train_jobs(study, study.jobs([EXPERIMENTS["exp14"]], 1))
+    claims = tables.claims(study)
+    assert [row[0] for row in claims.rows if row[2] != "not run"] == ["SA-VQA: All names right beat 60% right"]
+    assert "the two are one training" in str(claims)
     assert "selfgraph.link=false" in str(tables.table_f1(study))
     with pytest.raises(savqa.InputError, match="--only table9 names nothing"):
         savqa.reproduce(study.store, tmp_path, only=["table9"])
