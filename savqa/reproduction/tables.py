@@ -275,5 +275,6 @@ def _against(study: Study, title: str, cells: Sequence[Experiment], base: Experi
     sheet = _Sheet(study)
     found = {cell.name: sheet.both(cell) for cell in cells}
     rows = [_row(cell.label, cell.reported, found[cell.name], found[base.name]) for cell in cells]
-    graphs = [f"Graphs: {seed.scores['graphs']}." for seed in found[base.name][0][:1]]
+    labels = (seed.scores["graphs"] for cell in (base, *cells) for seed in found[cell.name][0])
+    graphs = [f"Graphs: {label}." for label in labels if label != "none"][:1]
     return sheet.table(title, _columns(name), rows, *graphs, *notes)
