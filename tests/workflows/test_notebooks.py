@@ -100,7 +100,8 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(inst
     [run] = map(savqa.Run, out.glob("runs/exp8-seed0-*"))
     assert f"<td>67.65</td><td>{run.scores['accuracy']:.2f} ±" in report
     assert not list(out.glob("runs/savqa-seed0-*"))
-    assert len(savqa.find_runs(out / "runs", "params.`model.guided` = 'False'")) == 1
+    unguided = savqa.find_runs(out / "runs", "params.`model.guided` = 'False'")
+    assert sorted(found.config.graphs for found in unguided) == ["predicted", "true"]
     assert {found.info.status for found in mlflow_runs(out / "runs")} == {"FINISHED"}
 
 

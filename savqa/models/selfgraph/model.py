@@ -125,8 +125,8 @@ class SelfGraphVQA(Model):
     def execute(self, batch: GATBatch, labels: Tensor, question: Tensor, instructions: Tensor) -> Encoded:
         """f_g. question: [graph, width]; instructions: [graph, M, width]."""
         x, kinds, edges, links = self.embed(batch, labels)
-        arrows = Arrows.of(batch, edges, *self.directions(kinds).chunk(2, 1), self.itself)
-        attention = []
+        along, against = self.directions(kinds).chunk(2, 1)
+        arrows, attention = Arrows.of(batch, edges, along, against, self.itself), []
         for step, instruction in zip(self.steps, instructions.unbind(1), strict=True):
             x, weights = step(x, arrows, instruction, batch.graph)
             attention.append(weights)
