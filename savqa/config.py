@@ -195,9 +195,18 @@ class Config:
         return self.graphs_used in ("predicted", "leaked", "named")
 
     @property
+    def on_regions(self) -> bool:
+        """Whether it reads regions, or is the baseline of a model that does."""
+        return self.uses_regions or self.graphs not in ("auto", "true")
+
+    @property
+    def samples_graphs(self) -> bool:
+        """Whether questions are made up about predicted graphs too."""
+        return self.generated and self.made_up.sampled
+
+    @property
     def made_up_per_epoch(self) -> int:
-        on_regions = self.uses_regions or self.graphs not in ("auto", "true")
-        return round(self.made_up.per_epoch * (self.made_up.predicted if on_regions else 1))
+        return round(self.made_up.per_epoch * (self.made_up.predicted if self.on_regions else 1))
 
     @property
     def reads_true_graphs_alone(self) -> bool:

@@ -62,7 +62,7 @@ def made_up_keys(config: Config) -> list[str]:
     keys = ["per_epoch"]
     if config.made_up.per_epoch:
         keys += ["kinds", "questions", "pretraining"]
-        keys += ["predicted"] if config.uses_regions or config.graphs != "true" else []
+        keys += ["predicted"] if config.on_regions else []
         keys += ["sampled"] if config.generated else []
         keys += ["varied", "renamed"] if config.reads_true_graphs_alone else []
         keys += ["edge_dropout", "guessed"] if config.graphs_used == "true" else []
@@ -110,8 +110,7 @@ class Mixing(Answering):
     @cached_property
     def knowledge(self) -> Knowledge:
         examples = self.examples
-        sampled = self.config.generated and self.config.made_up.sampled
-        sources = [examples.split.graphs, examples.graphs] if sampled else [examples.split.graphs]
+        sources = [examples.split.graphs, examples.graphs] if self.config.samples_graphs else [examples.split.graphs]
         scenes = (graphs[image] for image in self.images for graphs in sources if image in graphs)
         return gather(scenes, self.categories, examples.lexicon)
 

@@ -60,7 +60,7 @@ class Supply:
     def _scene(self, image: str, crowded: bool, rng: np.random.Generator) -> tuple[SceneGraph, bool]:
         """The graph to ask of, and whether the model is shown that very one."""
         true, shown, config = self.examples.split.graphs, self.examples.graphs, self.examples.config
-        if config.generated and config.made_up.sampled:
+        if config.samples_graphs:
             # Asked of the true graph and answered from the predicted one, a question teaches what to trust.
             exact = image in true and (image not in shown or rng.random() < 0.5)
             return true[image] if exact else sample_world(shown[image], rng), False
