@@ -30,7 +30,7 @@ for name, config in ROWS.items():
             images = sorted(annotated_images(store, config)[0])
             Labels.collect(store, images, config.generator).save(folder)
             fit(Generating(store, config, folder, images), folder, cpu)
-        label = labeller(folder, folder, (config or plain).generator, store.lexicon, store.feature_width, cpu)[1]
+        label = labeller(folder, folder, (config or plain).generator, store.lexicon, store.feature_width)[1]
     for image, truth in store.split("val").graphs.items():
         scene = label(store.regions[image])
         found = match(scene.boxes, truth.boxes).tolist()

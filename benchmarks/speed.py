@@ -24,7 +24,6 @@ import savqa
 from savqa.hardware import autocast, choose_device
 from savqa.task import Task
 from savqa.training.loader import fed
-from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
 from savqa.training.step import Team, stepper
 
@@ -91,7 +90,7 @@ def main() -> None:
     device = choose_device(args.device)
     with tempfile.TemporaryDirectory() as folder:
         plan = Plan(savqa.Store(args.store), config)
-        task = plan.task(plan.create(Path(folder, "run")), device, fit_here(device))
+        task = plan.task(plan.create(Path(folder, "run")), device)
         print(json.dumps(measure(task, device, args.steps)))
 
 

@@ -35,10 +35,11 @@ def spread_on_ray(workers: int, device: str, address: str | None) -> Iterator[Ca
 
         def spread(work: Work, jobs: Sequence[Any], died: Callable[[Any], Any] | None = None) -> Iterator[Any]:
             idle, waiting, running = list(actors), deque(jobs), dict[Any, tuple[Any, Any]]()
+            shared = ray.put(work)  # once, since it may hold a network
             while waiting or running:
                 while idle and waiting:
                     actor, job = idle.pop(), waiting.popleft()
-                    running[actor.do.remote(work, job, has)] = actor, job
+                    running[actor.do.remote(shared, job, has)] = actor, job
                 [done], _ = ray.wait(list(running))
                 actor, job = running.pop(done)
                 idle.append(actor)

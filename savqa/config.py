@@ -31,7 +31,7 @@ ADDED: dict[str, Any] = {
         "generator.background": 0,
     },
     **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0, "made_up.renamed": 0, "made_up.kinds": "everyday"},
-    **{"made_up.sampled": True, "selfgraph.root": False},
+    **{"made_up.sampled": True, "made_up.plain": 0, "selfgraph.root": False},
     **{"model.graph": "undirected", "model.loops": True, "model.tied": False, "model.matching": False},
 }
 
@@ -117,6 +117,7 @@ class MadeUp:
     kinds: Literal["everyday", "gqa"] = "everyday"  # every skill in many wordings, or just what GQA asks, as it does
     predicted: float = 1.0  # times as many on regions, which are slower and have less to teach
     sampled: bool = True  # on predicted graphs, half are asked of a graph that the predicted one allows
+    plain: int = bounded(0)  # The first so many are all of that kind, and the model is shown that very graph.
     questions: int = 1_000_000  # different ones, at most
     pretraining: int = bounded(0)  # first epochs, in which they also take the real questions' place
     varied: float = bounded(0.0, below=1)  # share that is asked of a part of a graph, perhaps with more namesakes
@@ -202,7 +203,7 @@ class Config:
     @property
     def samples_graphs(self) -> bool:
         """Whether questions are made up about predicted graphs too."""
-        return self.generated and self.made_up.sampled
+        return self.graphs in ("predicted", "leaked") and self.made_up.sampled and bool(self.made_up.per_epoch)
 
     @property
     def made_up_per_epoch(self) -> int:

@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from savqa.exceptions import InputError
 
+CPU = torch.device("cpu")
 SCORED_AT_ONCE = {"cpu": 64, "cuda": 512}
 
 

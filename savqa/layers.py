@@ -1,6 +1,7 @@
 """Small pieces that several networks share."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def answer_head(inputs: int, answers: int, config: Model, bend: Any = nn.ReLU) -
 
 def normalised(photos: Sequence[Image.Image], side: int, device: torch.device) -> torch.Tensor:
     """[photo, channel, side, side], as CLIP and the networks after it take them."""
-    pixels = np.stack([np.asarray(photo.resize((side, side), Image.Resampling.BICUBIC)) for photo in photos])
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        pixels = np.stack([*threads.map(lambda photo: photo.resize((side, side), Image.Resampling.BICUBIC), photos)])
     x = torch.as_tensor(pixels, device=device).float().div_(255)
     return ((x - x.new_tensor(MEAN)) / x.new_tensor(STD)).permute(0, 3, 1, 2)

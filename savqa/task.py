@@ -104,6 +104,7 @@ class Task(ABC):
 
 
 Fit = Callable[[Task, Path], None]  # trains a task in a folder, here or on Ray
+Pretrain = Callable[[Mapping[Path, Task]], None]  # trains several, which keep their scores and no optimiser state
 
 
 def add(tallies: Iterable[Tally]) -> Tally:

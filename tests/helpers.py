@@ -16,7 +16,6 @@ from savqa.models.registry import find_model, with_inputs
 from savqa.presets import RECIPE, SELFGRAPH
 from savqa.reports.evaluation import Answerer
 from savqa.training import tracking
-from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
 
 CPU = torch.device("cpu")
@@ -43,7 +42,7 @@ def train(store, out, set=None, **options):
 
 def task(store, folder, device=CPU, **changes):
     plan = Plan(store, tiny(**changes))
-    return plan.task(plan.create(folder), device, fit_here(device))
+    return plan.task(plan.create(folder), device)
 
 
 def build(config, answers, lexicon, feature_width=0, folder=None):

@@ -4,15 +4,15 @@ import logging
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-import torch
 
 from savqa.checksums import damaged, seal
+from savqa.data.jobs import Spread, each_image
 from savqa.data.scene import SceneGraph
 from savqa.data.store import Store
 from savqa.data.table import Records, write_records
@@ -24,10 +24,7 @@ from savqa.source import package_code
 
 log = logging.getLogger(__name__)
 SEAL = "checksums.json"
-BATCH = 16  # photos
 Arrays = dict[str, np.ndarray]
-Job = Sequence[tuple[str, Path, Path]]  # images, their photos, and where the result of each goes
-Spread = Callable[[Callable[[Job, str], None], Sequence[Job]], Iterable[Any]]  # does work, given a job and a device
 
 
 def stage(store: Store, name: str, inputs: Any, build: Callable[[Path], None], resume: bool = False) -> Path:
@@ -61,10 +58,13 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
-def write_graphs(folder: Path, lexicon: Lexicon, graphs: Iterable[tuple[str, SceneGraph]]) -> None:
+def write_graphs(
+    folder: Path, lexicon: Lexicon, images: Sequence[str], graph: Callable[[str], SceneGraph], spread: Spread | None
+) -> None:
     """A stage of predicted graphs. Its lexicon is the store's, followed by the labels that the store lacks."""
     lexicon.save(folder)
-    write_records(folder / "graphs", graphs)
+    graphs = progress(each_image(graph, images, spread), "Scene graphs", len(images))
+    write_records(folder / "graphs", zip(images, graphs, strict=True))
 
 
 def open_graphs(folder: Path) -> tuple[Lexicon, Records[SceneGraph]]:
@@ -73,13 +73,18 @@ def open_graphs(folder: Path) -> tuple[Lexicon, Records[SceneGraph]]:
 
 
 def changed_graphs(
-    store: Store, split: str, graphs: Path | None, inputs: Any, change: Callable[[str, SceneGraph], SceneGraph]
+    store: Store,
+    split: str,
+    graphs: Path | None,
+    inputs: Any,
+    change: Callable[[str, SceneGraph], SceneGraph],
+    spread: Spread | None = None,
 ) -> Path:
     """A stage that holds each image's graph, changed. `graphs` is a stage, or None for the split's annotated ones."""
 
     def build(folder: Path) -> None:
         lexicon, scenes = open_graphs(graphs) if graphs else (store.lexicon, store.split(split).graphs)
-        write_graphs(folder, lexicon, ((image, change(image, scene)) for image, scene in scenes.items()))
+        write_graphs(folder, lexicon, list(scenes), lambda image: change(image, scenes[image]), spread)
 
     key = [split, graphs and graphs.name, inputs, package_code(change.__module__)]
     return stage(store, change.__name__, key, build)
@@ -95,21 +100,6 @@ def adopt(source: Path, folder: Path, without: str = "") -> None:
                 shutil.copyfile(path, target)
 
     build_once(folder, copy)
-
-
-def derive(todo: Job, here: Callable[[Job], None], elsewhere: Callable[[Sequence[Job]], Iterable[Any]] | None) -> None:
-    """Works through photos in jobs. Each result is a file of its own, so that nothing is lost by stopping."""
-    jobs = [todo[n : n + BATCH] for n in range(0, len(todo), BATCH)]
-    for _ in progress(
-        elsewhere(jobs) if elsewhere and jobs else map(here, jobs), f"Batches of {BATCH} photos", len(jobs)
-    ):
-        pass
-
-
-def in_batches(job: Job, device: torch.device) -> list[Job]:
-    """One photo fills a CPU, and alone it gets the very result that `ask` would give it."""
-    size = BATCH if device.type == "cuda" else 1
-    return [job[n : n + size] for n in range(0, len(job), size)]
 
 
 def write_arrays(path: Path, arrays: Arrays) -> None:

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from savqa.data.division import can_choose
 from savqa.data.examples import Example, Examples
+from savqa.data.jobs import Spread
 from savqa.models.starts import answer_layers, inherit, start_answers_at
 from savqa.task import Loss, Tally, Task
 
@@ -33,6 +34,8 @@ class Course:
     device: torch.device  # for any stages
     parent: Path | None = None  # the run that it starts from
     seen: frozenset[str] = frozenset()  # the images that this has trained on
+    spread: Spread | None = None  # for the stages that a cluster can build
+    worlds: Path | None = None  # the stage of predicted graphs that made-up questions are also asked about
 
 
 def answer_losses(logits: dict[str, Tensor], credit: Tensor, smoothing: float) -> dict[str, Loss]:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import torch
-
 from savqa.config import Config
+from savqa.data.jobs import Spread
 from savqa.data.scene import Regions
 from savqa.data.store import Store
 from savqa.data.table import Records
@@ -18,15 +17,15 @@ def shown_graphs(
     split: str,
     config: Config,
     run: Path,
-    device: torch.device,
     training: bool = False,
     view: Records[Regions] | None = None,
+    spread: Spread | None = None,
 ) -> Path | None:
     """Their stage, or None for the annotated ones. In `training`, no image meets a network that trained on it."""
     if not config.generated:
         return misnamed_graphs(store, split, config)
-    graphs = predicted_graphs(store, split, config, run / "generator", device, training, view)
+    graphs = predicted_graphs(store, split, config, run / "generator", training, view, spread)
     if config.graphs == "leaked":
         graphs = leaked_graphs(store, split, graphs)
-    graphs = weighed_graphs(store, split, config, graphs, run / "generator", run / "sns", device, training, view)
+    graphs = weighed_graphs(store, split, config, graphs, run / "generator", run / "sns", training, view, spread)
     return named_graphs(store, split, graphs, config) if config.graphs == "named" else graphs

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from savqa.config import Config
 from savqa.data.examples import Example
-from savqa.data.stage import Spread
+from savqa.data.jobs import Spread
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
 from savqa.exceptions import InputError

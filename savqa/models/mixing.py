@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,8 @@ import numpy as np
 from savqa.config import Config
 from savqa.data.division import held_out_images
 from savqa.data.examples import Example
-from savqa.data.stage import stage
+from savqa.data.scene import SceneGraph
+from savqa.data.stage import open_graphs, stage
 from savqa.data.store import Store
 from savqa.files import digest, read_json, write_json
 from savqa.models.answering import Answering, Course
@@ -46,9 +47,10 @@ class Lesson:
 def askable_images(config: Config, store: Store) -> list[str]:
     """The training images that questions may be made up about: also those that have none of their own."""
     split, held = store.split("train"), held_out_images(store, config.held_out)
-    sampled = config.made_up.sampled and config.graphs_used in ("predicted", "leaked")
-    images = {*split.images, *split.graphs} if sampled else {*split.graphs}
-    return sorted(image for image in images - held if image in store.regions or not config.uses_regions)
+    images = {*split.images, *split.graphs} if config.samples_graphs else {*split.graphs}
+    return sorted(
+        image for image in images - held if image in store.regions or not (config.uses_regions or config.samples_graphs)
+    )
 
 
 def made_up_answers(config: Config, store: Store) -> list[str]:
@@ -63,8 +65,13 @@ def made_up_keys(config: Config) -> list[str]:
     if config.made_up.per_epoch:
         keys += ["kinds", "questions", "pretraining"]
         keys += ["predicted"] if config.on_regions else []
-        keys += ["sampled"] if config.generated else []
-        keys += ["varied", "renamed"] if config.reads_true_graphs_alone else []
+        keys += ["sampled"] if config.graphs in ("predicted", "leaked") else []
+        keys += ["plain"] if config.samples_graphs else []
+        keys += (
+            ["varied", "renamed"]
+            if config.reads_true_graphs_alone or (config.samples_graphs and config.made_up.plain)
+            else []
+        )
         keys += ["edge_dropout", "guessed"] if config.graphs_used == "true" else []
     return [f"made_up.{key}" for key in keys]
 
@@ -108,9 +115,13 @@ class Mixing(Answering):
         return Categories.mine(self.answered, labels, self.examples.store.lexicon, taxonomy=True)
 
     @cached_property
+    def worlds(self) -> Mapping[str, SceneGraph]:
+        return open_graphs(self.course.worlds)[1] if self.course.worlds else {}
+
+    @cached_property
     def knowledge(self) -> Knowledge:
         examples = self.examples
-        sources = [examples.split.graphs, examples.graphs] if self.config.samples_graphs else [examples.split.graphs]
+        sources = examples.split.graphs, self.worlds
         scenes = (graphs[image] for image in self.images for graphs in sources if image in graphs)
         return gather(scenes, self.categories, examples.lexicon)
 
@@ -118,7 +129,7 @@ class Mixing(Answering):
     def supply(self) -> Supply:
         settings = self.config.made_up
         maker = QuestionMaker.like_gqa(self.knowledge) if settings.kinds == "gqa" else QuestionMaker(self.knowledge)
-        return Supply(self.examples, self.images, maker, settings)
+        return Supply(self.examples, self.images, maker, settings, self.worlds)
 
     @property
     def epoch_size(self) -> int:

@@ -51,8 +51,8 @@ def used_keys(config: Config, parts: Parts, learns_graphs: bool) -> list[str]:
         used.append("model")  # Such a part is handed all of those.
     if config.generated:
         used += ["model.supernode", "generator.candidates", "generator.attributes", "generator.edges"]
-    if config.generated and learns_graphs:
-        used += ["generator", "sns"] if config.model.supernode == "sns" else ["generator"]
+    if learns_graphs:
+        used += ["generator", "sns"] if config.generated and config.model.supernode == "sns" else ["generator"]
     return [key for key in config.flat() if any(key == name or key.startswith(f"{name}.") for name in used)]
 
 

@@ -1,7 +1,7 @@
 """Made-up questions as examples. Each is a function of its number, so whichever process wants one makes it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +32,19 @@ class Drawn:
 class Supply:
     """A share `varied` of the questions is asked of a part of a true graph, where a thing may have more namesakes."""
 
-    def __init__(self, examples: Examples, images: Sequence[str], maker: QuestionMaker, settings: MadeUp) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        images: Sequence[str],
+        maker: QuestionMaker,
+        settings: MadeUp,
+        worlds: Mapping[str, SceneGraph] | None = None,
+    ) -> None:
+        """`worlds` are predicted graphs, from which definite ones are drawn to ask of."""
+        self.worlds, self.plain = worlds, settings.plain if worlds else 0
         self.examples, self.images, self.varied, self.renamed = examples, images, settings.varied, settings.renamed
         # What a detector has missed is still there to be guessed at.
-        self.maker = maker.without(queries.missing) if examples.config.generated else maker
+        self.maker = maker.without(queries.missing) if worlds or examples.config.generated else maker
         self.names = names_in(examples.split) if examples.config.wrong_names else None
         self.sides, self.settings = examples.lexicon.rows(SIDES), examples.lexicon.rows(["indoors", "outdoors"])
 
@@ -46,26 +55,27 @@ class Supply:
         for skill in (maker.skill() for _ in range(SKILL_TRIES if self.images else 0)):
             for _ in range(GRAPHS):
                 image = maker.rng.choice(self.images)
-                scene, shown = self._scene(image, skill in CROWDED, rng)
+                scene, shown = self._scene(image, number < self.plain, skill in CROWDED, rng)
                 if not (question := maker.ask(World(scene, maker.knowledge), skill)):
                     continue
                 tokens, heads = lexicon.rows(question.sentence.tokens), np.array(question.sentence.heads, np.int16)
                 if tokens.min() >= 0:  # The store may have no vector for another run's category.
                     example = self.examples.about(image, question.text, tokens.astype(np.int32), heads)
+                    shown = shown and "graph" in self.examples.config.reads
                     seen, answers = self._as_seen(scene, rng) if shown else example.scene, [(question.answer, 1.0)]
                     example = dataclasses.replace(example, scene=seen, answers=answers, made_up=True)
                     return Drawn(image, example, question, scene)
         return None
 
-    def _scene(self, image: str, crowded: bool, rng: np.random.Generator) -> tuple[SceneGraph, bool]:
+    def _scene(self, image: str, plain: bool, crowded: bool, rng: np.random.Generator) -> tuple[SceneGraph, bool]:
         """The graph to ask of, and whether the model is shown that very one."""
-        true, shown, config = self.examples.split.graphs, self.examples.graphs, self.examples.config
-        if config.samples_graphs:
+        true, worlds = self.examples.split.graphs, self.worlds
+        if worlds and not plain:
             # Asked of the true graph and answered from the predicted one, a question teaches what to trust.
-            exact = image in true and (image not in shown or rng.random() < 0.5)
-            return true[image] if exact else sample_world(shown[image], rng), False
-        scene = true[image]
-        if not config.reads_true_graphs_alone:
+            exact = image in true and (image not in worlds or rng.random() < 0.5)
+            return true[image] if exact else sample_world(worlds[image], rng), False
+        scene = sample_world(worlds[image], rng) if worlds else true[image]
+        if not (plain or self.examples.config.reads_true_graphs_alone):
             return scene, False
         if rng.random() < self.varied:
             scene = self._part(scene, rng)

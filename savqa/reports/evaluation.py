@@ -93,7 +93,7 @@ class Answerer:
             _check_coverage(self.split, store, config)
         self.noise = [best_augmentation(store, config)] if noise in ("image", "both") else []
         regions = view(store, name, self.noise[0], TEST_TURN, 0, device).regions if {*self.noise} - {"graph"} else None
-        shown = shown_graphs(store, name, config, run.path, place, view=regions)
+        shown = shown_graphs(store, name, config, run.path, view=regions)
         if self.noise and config.graphs_used == "true":
             shown = noisy_graphs(store, name, shown)
         if noise in ("question", "both"):

@@ -19,7 +19,6 @@ from savqa.reproduction.study import Job
 from savqa.training.checkpoint import read_progress
 from savqa.training.loader import fed
 from savqa.training.loop import batches
-from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
 from savqa.training.step import Team, stepper
 
@@ -53,7 +52,7 @@ def _step_seconds(store: Store, job: Job, name: str) -> tuple[Job, float]:
     try:
         with tempfile.TemporaryDirectory() as folder, quiet():
             plan = Plan(store, job.config)
-            task = plan.task(plan.create(Path(folder, "run")), device, fit_here(device))
+            task = plan.task(plan.create(Path(folder, "run")), device)
             model = task.model().to(device)
             take_step, steps = stepper(task, model, device, Team()), list(batches(task, 0, WARM + TIMED))
             load = partial(task.load, model, step=0)

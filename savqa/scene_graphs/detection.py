@@ -11,9 +11,10 @@ import torch
 from PIL.Image import Image
 
 from savqa.data.features.source import Malformed, Source
+from savqa.data.jobs import NETWORK, Job, derive, in_batches
 from savqa.data.photos import open_photo
 from savqa.data.scene import Regions
-from savqa.data.stage import Arrays, Job, derive, in_batches, read_arrays, write_arrays
+from savqa.data.stage import Arrays, read_arrays, write_arrays
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.exceptions import InputError
 from savqa.files import digest, file_digest
@@ -126,7 +127,8 @@ def queries(detector: Detector, words: Sequence[str]) -> Lexicon | None:
 
 @torch.no_grad()
 def _detect(detector: Detector, photos: Sequence[Image]) -> list[Arrays]:
-    found = detector.detect(photos)
+    with NETWORK:
+        found = detector.detect(photos)
     if not isinstance(found, Sequence) or len(found) != len(photos) or not isinstance(found[0], Mapping):
         raise InputError(f"{type(detector).__name__}.detect has to give a list with one dict for each photo.")
     return [{key: np.asarray(x.float().cpu() if torch.is_tensor(x) else x) for key, x in f.items()} for f in found]
@@ -134,15 +136,18 @@ def _detect(detector: Detector, photos: Sequence[Image]) -> list[Arrays]:
 
 def do_job(detector: Detector, job: Job, disturb: Disturb | None = None) -> None:
     checked = Detected(detector)
-    for batch in in_batches(job, detector.device):
+
+    def work(batch: Job) -> None:
         photos = [disturb(image, open_photo(path)) if disturb else open_photo(path) for image, path, _ in batch]
         for (_, path, result), found in zip(batch, _detect(detector, photos), strict=True):
             checked._regions(path, found)  # so that a mistake shows at the first photo
             write_arrays(result, found)
 
+    in_batches(work, job, detector.device)
 
-def do_job_on_worker(given: str | Detector, job: Job, device: str) -> None:
-    do_job(_opened(given, device), job)
+
+def do_job_on_worker(given: str | Detector, job: Job, device: str, disturb: Disturb | None = None) -> None:
+    do_job(_opened(given, device), job, disturb)
 
 
 _opened = functools.lru_cache(1)(open_detector)  # A worker loads a named detector once.

@@ -3,9 +3,7 @@
 A network's output is cleaner on its own training images, and a model trained on that would trust it too much.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +11,9 @@ import numpy as np
 from savqa.config import Config
 from savqa.data.division import FEWEST_IMAGES, annotated_images
 from savqa.data.store import Store
-from savqa.files import build_once, file_digest, read_json, share, write_json
-from savqa.task import WEIGHTS, Fit, Task
+from savqa.files import file_digest, read_json, share, write_json
+from savqa.task import WEIGHTS, Pretrain, Task
 
-log = logging.getLogger(__name__)
 FOLDS = "folds.json"
 
 
@@ -29,15 +26,14 @@ class OnRegions(Task):
         self.chooses = len(self.held_out) >= FEWEST_IMAGES
 
 
-def add_folds(
-    folder: Path, store: Store, images: Sequence[str], count: int, task: Callable[[list[str]], Task], fit: Fit
+def train_with_folds(
+    folder: Path, store: Store, images: Sequence[str], count: int, task: Callable[[list[str]], Task], pretrain: Pretrain
 ) -> None:
-    """Trains a copy of the network in `folder` without each of `count` folds of its `images`."""
+    """Trains the network in `folder`, unless that is done, and a copy without each of `count` folds of its `images`."""
     drawn = sorted(images, key=lambda image: share(image, "fold"))
     folds = [drawn[n::count] for n in range(count)] if 1 < count <= len(images) else []
-    for n, fold in enumerate(folds):
-        log.info("  and again without fold %d of %d", n + 1, count)
-        build_once(folder / f"fold{n}", partial(fit, task(sorted({*images} - {*fold}))), resume=True)
+    copies = {folder / f"fold{n}": task(sorted({*images} - {*fold})) for n, fold in enumerate(folds)}
+    pretrain({folder: task(list(images))} | copies)
     if folds:
         write_json(folder / FOLDS, {"folds": folds, "known": store.identify(images)})
 

@@ -13,7 +13,7 @@ from savqa.data.scene import BOX_PREDICATES, SIDES, Regions, SceneGraph, iou
 from savqa.data.store import Store
 from savqa.data.words import QUERIES, Lexicon
 from savqa.files import read_json, write_json
-from savqa.hardware import moved
+from savqa.hardware import CPU, moved
 from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator
 
 
@@ -110,10 +110,11 @@ class Labelling:
         confidences, candidates = top(names[:, : len(self.word["names"])], self.config.candidates)
 
         def best(x: torch.Tensor, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """The k largest cells, row by row: their values, rows and columns."""
-            values, cells = top(x.flatten(), k)
+            """The k largest cells, row by row: their values, rows and columns. They lie in the k best rows."""
+            among = np.sort(top(x.amax(1), k)[1]) if x.numel() else np.zeros(0, int)
+            values, cells = top(x[among].flatten(), k)
             rows, columns = np.divmod(np.sort(cells), max(x.shape[1], 1))
-            return values[cells.argsort()], rows, columns
+            return values[cells.argsort()], among[rows], columns
 
         attribute_confidences, owner, attribute = best(attributes, self.config.attributes)
         edge_confidences, pair, predicate = best(predicates[:, 1:], self.config.edges)
@@ -137,13 +138,13 @@ def is_trained(generator: Path) -> bool:
 
 
 def labeller(
-    generator: Path, weights: Path, config: Generator, lexicon: Lexicon, feature_width: int, device: torch.device
+    generator: Path, weights: Path, config: Generator, lexicon: Lexicon, feature_width: int
 ) -> tuple[Lexicon, Callable[[Regions], SceneGraph]]:
     """The graphs' words, which begin with `lexicon`, and the function. `weights` is the generator or one fold of it."""
     if not is_trained(generator):
         return lexicon, lambda regions: plain_graph(regions, lexicon, config)
     labelling = Labelling(Labels.load(generator), config, lexicon, feature_width)
-    model = labelling.model().trained(weights, device)
+    model = labelling.model().trained(weights, CPU)
     return labelling.lexicon, lambda regions: labelling.graph(model, regions)
 
 

@@ -12,22 +12,22 @@ from torch import Tensor
 
 from savqa.config import Config
 from savqa.data.division import annotated_images, held_out_images
+from savqa.data.jobs import Spread
 from savqa.data.scene import SIDES, Regions, SceneGraph, match
 from savqa.data.stage import stage, write_graphs
 from savqa.data.store import Store
 from savqa.data.table import Records
 from savqa.files import write_json
-from savqa.progress import progress
-from savqa.scene_graphs.folds import OnRegions, add_folds, deal, identities
+from savqa.scene_graphs.folds import OnRegions, deal, identities, train_with_folds
 from savqa.scene_graphs.generator import RegionBatch, SceneGraphGenerator, edge_loss, label_loss, name_loss
 from savqa.scene_graphs.labels import Labelling, Labels, is_trained, labeller, pairs
 from savqa.source import package_code
-from savqa.task import Fit, Loss, Tally, add
+from savqa.task import Loss, Pretrain, Tally, add
 
 log = logging.getLogger(__name__)
 
 
-def train_generator(store: Store, config: Config, fit: Fit) -> Path:
+def train_generator(store: Store, config: Config, pretrain: Pretrain) -> Path:
     """The stage of a generator and its folds; where there is nothing to train on, of an empty stand-in."""
     images = annotated_images(store, config)[0]
 
@@ -37,17 +37,17 @@ def train_generator(store: Store, config: Config, fit: Fit) -> Path:
         # By its text, a label is found even if no graph with regions has it.
         every = sorted({*store.split("train").graphs} - held_out_images(store, config.held_out))
         Labels.collect(store, every if config.generator.queries else images, config.generator).save(folder)
-        log.info("Training the generator on %s images.", f"{len(images):,}")
-        fit(Generating(store, config, folder, sorted(images)), folder)
-        add_generator_folds(folder, store, config, images, fit)
+        log.info("Training the generator on %s images, and again without each fold.", f"{len(images):,}")
+        fit_generator(folder, store, config, images, pretrain)
 
     settings = [dataclasses.asdict(config.generator), config.seed, config.held_out, config.precision]
-    return stage(store, "generator", [settings, package_code(fit.__module__)], build, resume=True)
+    return stage(store, "generator", [settings, package_code(pretrain.__module__)], build, resume=True)
 
 
-def add_generator_folds(folder: Path, store: Store, config: Config, images: Sequence[str], fit: Fit) -> None:
+def fit_generator(folder: Path, store: Store, config: Config, images: Sequence[str], pretrain: Pretrain) -> None:
     if is_trained(folder):
-        add_folds(folder, store, images, config.generator.folds, partial(Generating, store, config, folder), fit)
+        task = partial(Generating, store, config, folder)
+        train_with_folds(folder, store, sorted(images), config.generator.folds, task, pretrain)
 
 
 def predicted_graphs(
@@ -55,9 +55,9 @@ def predicted_graphs(
     name: str,
     config: Config,
     generator: Path,
-    device: torch.device,
     training: bool = False,
     view: Records[Regions] | None = None,
+    spread: Spread | None = None,
 ) -> Path:
     """The stage of a split's graphs, from the store's regions or from those of another `view`."""
     split, regions = store.split(name), store.regions if view is None else view
@@ -65,12 +65,11 @@ def predicted_graphs(
     dealt = deal(generator, store, [*split.images, *split.graphs] if training else split.images, training)
 
     def build(folder: Path) -> None:
-        jobs = []
+        labellers = {}
         for weights, images in dealt.items():
-            lexicon, label = labeller(generator, weights, config.generator, store.lexicon, store.feature_width, device)
-            jobs += [(image, label) for image in images if image in regions]
-        labelled = ((image, label(regions[image])) for image, label in progress(jobs, "Predicting graphs", len(jobs)))
-        write_graphs(folder, lexicon, labelled)
+            lexicon, label = labeller(generator, weights, config.generator, store.lexicon, store.feature_width)
+            labellers |= {image: label for image in images if image in regions}
+        write_graphs(folder, lexicon, list(labellers), lambda image: labellers[image](regions[image]), spread)
 
     key = [dataclasses.asdict(config.generator), identities(dealt), regions.table.digest]
     return stage(store, "graphs", key, build)

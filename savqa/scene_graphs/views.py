@@ -4,12 +4,14 @@ import logging
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL.Image import Image
 
 from savqa.config import Config
+from savqa.data.jobs import Spread, each_image
 from savqa.data.photos import open_photo
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.stage import changed_graphs, stage
@@ -46,7 +48,9 @@ def noisy_graphs(store: Store, split: str, graphs: Path | None) -> Path:
     return changed_graphs(store, split, graphs, None, noisy)
 
 
-def view(store: Store, split: str, kind: str, turn: float, number: int, device: str) -> View:
+def view(
+    store: Store, split: str, kind: str, turn: float, number: int, device: str, spread: Spread | None = None
+) -> View:
     """The `number`th view of the images that a split's questions are about. `kind` is photos or regions."""
     asked = [*store.split(split).images, *(store.split(split).graphs if split == "train" else ())]  # or made up about
     images = [image for image in dict.fromkeys(asked) if image in store.regions]
@@ -59,7 +63,7 @@ def view(store: Store, split: str, kind: str, turn: float, number: int, device: 
                 yield image, regions
 
         if kind == "photos":
-            found = _detected(store, images, turn, number, device, folder / "detected")
+            found = _detected(store, images, turn, number, device, folder / "detected", spread)
         else:
             disturbed = (noisy_regions(store.regions[image], lots(image, turn, number)) for image in images)
             found = ((regions, regions.boxes) for regions in disturbed)
@@ -75,10 +79,10 @@ def view(store: Store, split: str, kind: str, turn: float, number: int, device: 
 
 
 def _detected(
-    store: Store, images: list[str], turn: float, number: int, device: str, scratch: Path
+    store: Store, images: list[str], turn: float, number: int, device: str, scratch: Path, spread: Spread | None
 ) -> Iterator[tuple[Regions, np.ndarray]]:
     """Each image's regions, and their boxes on the original photo."""
-    from savqa.scene_graphs.detection import Detected, open_detector
+    from savqa.scene_graphs.detection import Detected, do_job_on_worker, open_detector
 
     photos = {image: path for image in images if (path := store.photo(image))}
     if missing := [image for image in images if image not in photos]:
@@ -94,8 +98,9 @@ def _detected(
         rng = lots(image, turn, number)
         return noisy_photo(photo, rng.uniform(-turn, turn), rng)
 
-    source = Detected(open_detector(store.detector, device, store.manifest["signatures"]), words)
-    sizes = {image: open_photo(path).size for image, path in photos.items()}
+    source = Detected(open_detector(store.detector, "cpu" if spread else device, store.manifest["signatures"]), words)
+    sizes = dict(zip(images, each_image(lambda image: open_photo(photos[image]).size, images), strict=True))
+    work = partial(do_job_on_worker, store.detector, disturb=disturb)
     log.info("Detecting regions on %s noisy photos.", f"{len(images):,}")
-    for image, regions in source.many(photos, scratch, disturb):
+    for image, regions in source.many(photos, scratch, disturb, spread and partial(spread, work)):
         yield regions, turned_back(regions.boxes, lots(image, turn, number).uniform(-turn, turn), sizes[image])

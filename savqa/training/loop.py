@@ -14,9 +14,8 @@ from torch import nn
 
 from savqa.config import Schedule
 from savqa.exceptions import InputError
-from savqa.files import write_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, keep_freed_memory
-from savqa.task import STATE, Fit, Network, Task, add
+from savqa.task import Network, Task, add
 from savqa.training import checkpoint
 from savqa.training.checkpoint import Progress
 from savqa.training.loader import fed
@@ -25,7 +24,6 @@ from savqa.training.step import Team, stepper
 LOG_STEPS = 50
 SAVE_SECONDS = 120
 STOP = "stop"  # A file of this name in its folder makes a training write a checkpoint and return.
-SAMPLE = 2000  # training images on which a stage's fit to its own data is measured
 
 
 def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None) -> None:
@@ -125,18 +123,3 @@ def measure(
     model.train(training)
     scores = {name: 100 * hits / out_of for name, (hits, out_of) in add(team.gather(tally)).items() if out_of}
     return scores | {"examples": sum(team.gather(len(mine)))}
-
-
-def pretrainer(fit: Fit, device: torch.device) -> Fit:
-    """`fit` for a stage, which keeps its scores and no optimiser state."""
-
-    def pretrain(task: Task, folder: Path) -> None:
-        if not (folder / "scores.json").exists():
-            fit(task, folder)
-            model = task.model().trained(folder, device)
-            groups = {"held_out": task.held_out, "trained_on": task.training[:SAMPLE]}
-            scores = {name: measure(task, model, rows, device) for name, rows in groups.items()}
-            write_json(folder / "scores.json", scores, indent=1)
-        (folder / STATE).unlink(missing_ok=True)
-
-    return pretrain

@@ -49,18 +49,26 @@ def narrated(task: Task, folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def stoppable(folder: Path) -> Iterator[None]:
-    """SIGTERM, which a scheduler sends before a job's time is up, ends the training at its next report."""
-    stop = folder / STOP
-    stop.unlink(missing_ok=True)
+def stoppable(*folders: Path) -> Iterator[None]:
+    """SIGTERM, which a scheduler sends before a job's time is up, ends these trainings at their next report."""
+    stops = [folder / STOP for folder in folders]
+
+    def ask(*_: object) -> None:
+        for stop in stops:
+            stop.touch()
+
+    def clear() -> None:
+        for stop in stops:
+            stop.unlink(missing_ok=True)
+
+    clear()
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, lambda *_: stop.touch())
-            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, ask) or signal.SIG_DFL)
         yield
-    if stop.exists():
-        stop.unlink()
-        step = read_progress(folder).step
+    if stops[0].exists():
+        clear()
+        step = read_progress(folders[0]).step
         raise Stopped(f"Stopped, with a checkpoint at step {step:,}. The same command goes on from there.")
 
 

@@ -13,7 +13,8 @@ from savqa.config import Config, spelt
 from savqa.data.division import Used, annotated_images, answer_list, divide, held_out_images, scored_splits
 from savqa.data.examples import Examples
 from savqa.data.features.networks import same_network
-from savqa.data.stage import Spread, adopt
+from savqa.data.jobs import Spread
+from savqa.data.stage import adopt
 from savqa.data.store import Store
 from savqa.exceptions import InputError
 from savqa.files import build_once, file_digest, vacate, write_json
@@ -22,16 +23,15 @@ from savqa.models.inputs import shown_graphs
 from savqa.models.interface import Setup
 from savqa.models.parts import Parts, UserParts, with_settings
 from savqa.models.registry import find_model, used_keys, with_inputs
-from savqa.models.sa_vqa.selection import Selecting, add_sns_folds, train_sns
+from savqa.models.sa_vqa.selection import Selecting, fit_sns, train_sns
 from savqa.scene_graphs.folds import FOLDS
 from savqa.scene_graphs.labels import is_trained
-from savqa.scene_graphs.stages import add_generator_folds, predicted_graphs, train_generator
+from savqa.scene_graphs.stages import fit_generator, predicted_graphs, train_generator
 from savqa.source import package_code
-from savqa.task import STATE, WEIGHTS, Fit
+from savqa.task import STATE, WEIGHTS, Pretrain
 from savqa.training.checkpoint import read_progress
-from savqa.training.loop import pretrainer
-from savqa.training.monitor import fit_here
 from savqa.training.run import FORMAT, Run
+from savqa.training.stages import pretrainer
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +96,12 @@ class Plan:
             donor.check_compatible(store, regions=True)
             sns = dataclasses.replace(donor.config.sns, folds=max(donor.config.sns.folds, config.sns.folds))
             return dataclasses.replace(config, generator=donor.config.generator, sns=sns)
-        if self.has_generator or not config.generated:
+        if self.has_generator:
             return config
-        if not store.detector_labels["names"]:
+        labelled = store.regions and store.detector_labels["names"]
+        if not config.generated:
+            return config.set({"made_up.sampled": False}) if config.samples_graphs and not labelled else config
+        if not labelled:
             raise InputError(
                 f"{store.path} has regions without labels, and too few training scene graphs to learn any from. Give "
                 "--generator a run that was trained on such regions, or prepare it with train_sceneGraphs.json."
@@ -129,7 +132,7 @@ class Plan:
     @property
     def keys(self) -> list[str]:
         """The config keys that this training uses."""
-        return used_keys(self.config, self.parts, learns_graphs=self.has_generator and not self.donor)
+        return used_keys(self.config, self.parts, self._learns_graphs)
 
     @cached_property
     def code(self) -> str:
@@ -150,7 +153,7 @@ class Plan:
     def create(self, path: Path) -> Run:
         store, config, split = self.store, self.config, self.store.split("train")
         trained, held = ({split.images[n] for n in np.unique(split.image[rows])} for rows in self.division)
-        annotated = annotated_images(store, config) if config.generated and not self.donor else ([], [])
+        annotated = annotated_images(store, config) if self._learns_graphs else ([], [])
         trained, held = trained.union(annotated[0], self.kind.other_images(config, store)), held.union(annotated[1])
         used = Used(sorted(trained), sorted(held - self.seen), store.identify(trained | held), store.collection)
         earlier = [vars(record) for other in (self.parent, self.donor) if other for record in other.images]
@@ -224,27 +227,43 @@ class Plan:
             names = ["train", *scored_splits(self.store, self.config)[:1]]
             self.kind.derive(self.config, self.parts, self.store.photos_of(names), device, spread)
 
-    def task(self, run: Run, device: torch.device, fit: Fit) -> Answering:
+    def task(self, run: Run, device: torch.device, spread: Spread | None = None) -> Answering:
         """Builds every stage on the way. The run gets its own copy of those that it needs, and trains with that."""
-        store, config = self.store, self.config
+        store, config, pretrain = self.store, self.config, pretrainer(device, spread)
+        generator, worlds = run.path / "generator", None
         if config.generated:
-            self._adopt_stages(run, device, fit)
-        examples = Examples(store, "train", config, shown_graphs(store, "train", config, run.path, device, True))
+            self._adopt_stages(run, pretrain, spread)
+        if self._samples_graphs:  # A model that reads no graph is asked the same questions as one that does.
+            generator = generator if config.generated else train_generator(store, config, pretrain)
+            worlds = predicted_graphs(store, "train", config, generator, training=True, spread=spread)
+        shown = shown_graphs(store, "train", config, run.path, training=True, spread=spread)
+        for name in scored_splits(store, config)[:1] if spread else ():  # Scoring would label them in this process.
+            shown_graphs(store, name, config, run.path, spread=spread)
+        examples = Examples(store, "train", config, shown)
         training, held_out = divide(store, config, run.images[0].held_out)
         setup = Setup(config, run.answers, examples.lexicon, store.feature_width, self.parts, run.path)
         parent = self.parent.path if self.parent else None
-        return self.kind.task(setup, Course(examples, training, held_out, device, parent, self.seen))
+        return self.kind.task(setup, Course(examples, training, held_out, device, parent, self.seen, spread, worlds))
+
+    @property
+    def _learns_graphs(self) -> bool:
+        """Whether it trains a generator of its own."""
+        return self.has_generator and not self.donor and (self.config.generated or self._samples_graphs)
+
+    @property
+    def _samples_graphs(self) -> bool:
+        return self.kind.mixes and self.config.samples_graphs
 
     def selecting(self, device: torch.device) -> Selecting:
         """SNS's own task, for a search of its keys."""
         store, config = self.store, self.config
-        generator = train_generator(store, config, pretrainer(fit_here(device), device))
-        graphs = predicted_graphs(store, "train", config, generator, device, training=True)
+        generator = train_generator(store, config, pretrainer(device))
+        graphs = predicted_graphs(store, "train", config, generator, training=True)
         return Selecting(store, config, generator, graphs, annotated_images(store, config)[0])
 
-    def _adopt_stages(self, run: Run, device: torch.device, fit: Fit) -> None:
+    def _adopt_stages(self, run: Run, pretrain: Pretrain, spread: Spread | None) -> None:
         store, config, donor = self.store, self.config, self.donor
-        generator, sns, here = run.path / "generator", run.path / "sns", pretrainer(fit_here(device), device)
+        generator, sns = run.path / "generator", run.path / "sns"
 
         def trained_on() -> list[str]:
             """Format 1 kept no folds, so those are trained here, for the images of this store that it has seen."""
@@ -252,13 +271,12 @@ class Plan:
             return sorted(donor.images[0].among(store, images, held_out=False)) if donor else images
 
         if not generator.exists():
-            adopt(donor.path / "generator" if donor else train_generator(store, config, here), generator)
+            adopt(donor.path / "generator" if donor else train_generator(store, config, pretrain), generator)
         if not (generator / FOLDS).exists():
-            add_generator_folds(generator, store, config, trained_on(), here)
+            fit_generator(generator, store, config, trained_on(), pretrain)
         if config.model.supernode == "sns":
-            graphs = predicted_graphs(store, "train", config, generator, device, training=True)
+            graphs = predicted_graphs(store, "train", config, generator, training=True, spread=spread)
             if not sns.exists():
-                there = pretrainer(fit, device)
-                adopt(donor.path / "sns" if donor else train_sns(store, config, generator, graphs, there, here), sns)
+                adopt(donor.path / "sns" if donor else train_sns(store, config, generator, graphs, pretrain), sns)
             if not (sns / FOLDS).exists():
-                add_sns_folds(sns, store, config, generator, graphs, trained_on(), here)
+                fit_sns(sns, store, config, generator, graphs, trained_on(), pretrain)

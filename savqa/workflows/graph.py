@@ -135,9 +135,9 @@ class Grapher:
         for word in () if is_trained(generator) else BOX_PREDICATES:
             source.vocabulary[word]
         words = self.lexicon(source.vocabulary.words)
-        lexicon, label = labeller(generator, generator, config.generator, words, self.width, self.device)
+        lexicon, label = labeller(generator, generator, config.generator, words, self.width)
         config = config if config.generated else config.set({"model.supernode": "generator"})
-        weigh = weigher(config, lexicon, self.width, generator, self.device, run.path / "sns")
+        weigh = weigher(config, lexicon, self.width, generator, run.path / "sns")
         return source, lambda regions: weigh(label(regions), regions)
 
     @cached_property

@@ -24,10 +24,9 @@ from savqa.models.sa_vqa.selection import train_sns, weighed_graphs
 from savqa.reproduction.experiments import EXPERIMENTS, Experiment, families
 from savqa.reproduction.study import Study
 from savqa.scene_graphs.stages import predicted_graphs, train_generator
-from savqa.training.loop import pretrainer
-from savqa.training.monitor import fit_here
 from savqa.training.plan import Plan
 from savqa.training.run import Run
+from savqa.training.stages import pretrainer
 from savqa.workflows.demo import made_up_store
 from savqa.workflows.reproduce import train_jobs
 from savqa.workflows.train import train
@@ -68,11 +67,10 @@ class Lab(Study):
     def supernodes(self) -> tuple[Path, Path, Path]:
         """The stages that training on predicted graphs builds: the generator, SNS and the weighted graphs."""
         store, config, device = self.store, self.config.set({"model.supernode": "sns"}), choose_device(self.device)
-        fit = pretrainer(fit_here(device), device)
-        generator = train_generator(store, config, fit)
-        graphs = predicted_graphs(store, "train", config, generator, device, training=True)
-        sns = train_sns(store, config, generator, graphs, fit, fit)
-        return generator, sns, weighed_graphs(store, "train", config, graphs, generator, sns, device, training=True)
+        generator = train_generator(store, config, pretrain := pretrainer(device))
+        graphs = predicted_graphs(store, "train", config, generator, training=True)
+        sns = train_sns(store, config, generator, graphs, pretrain)
+        return generator, sns, weighed_graphs(store, "train", config, graphs, generator, sns, training=True)
 
     def held_out_supernodes(self, graphs: Path, count: int = 3) -> tuple[Path | None, SceneGraph, dict[int, str]]:
         """A held-out image: its photo, its predicted graph, and the true names of a few of its regions."""

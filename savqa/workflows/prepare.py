@@ -24,9 +24,9 @@ from savqa.data.features.layouts import feature_files, open_features
 from savqa.data.features.networks import profile
 from savqa.data.features.source import Source
 from savqa.data.images import Names, match
+from savqa.data.jobs import Spread
 from savqa.data.photos import find_photos, note_photo, photos_of, walk
 from savqa.data.scene import BOX_PREDICATES, SceneGraph
-from savqa.data.stage import Spread
 from savqa.data.store import FORMAT, Store, damage, fingerprint, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import QUERIES, Lexicon, Vocabulary

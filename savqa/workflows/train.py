@@ -10,6 +10,7 @@ import torch
 
 from savqa.config import Config
 from savqa.data.division import FEWEST_IMAGES, FEWEST_QUESTIONS, left_out, share_holding_out
+from savqa.data.jobs import Spread
 from savqa.data.store import Store
 from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, exclusive, read_json
@@ -82,16 +83,16 @@ def train(
             log.warning("%s", message)
         if reason := _unscorable(run, plan):
             log.warning("The run will not be scored. %s", reason)
-        plan.derive(driver, spreader(workers, device, address))
+        plan.derive(driver, spread := spreader(workers, device, address))
         if longer := run.continuation(plan.config.train.epochs):
             log.info("The run stays as it is until the further epochs are done.")
-            fit(task := plan.task(run, driver, fit), longer)
+            fit(task := plan.task(run, driver, spread), longer)
         run.begin(plan.config, plan.code, attempt)
         stack.enter_context(mirror(run, track))
         if longer:
             run.take_over(longer)
         elif not run.manifest.get("kept_parent"):
-            task = _train(run, plan, driver, fit)
+            task = _train(run, plan, driver, fit, spread)
         if not run.manifest.get("kept_parent"):
             plan.kind.finish(task, fit)
         _judge(run, plan, str(driver))
@@ -174,8 +175,8 @@ def _unscorable(run: Run, plan: Plan) -> InputError | None:
     return None
 
 
-def _train(run: Run, plan: Plan, device: torch.device, fit: Fit) -> Answering:
-    task = plan.task(run, device, fit)
+def _train(run: Run, plan: Plan, device: torch.device, fit: Fit, spread: Spread | None) -> Answering:
+    task = plan.task(run, device, spread)
     run.seal(finished=False)
     training, held_out = f"{len(task.training):,}", f"{len(task.held_out):,}"
     if task.chooses:

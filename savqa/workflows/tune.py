@@ -114,7 +114,7 @@ def _trial(
             folder.mkdir(exist_ok=True)
             task: Task = plan.selecting(device)
         else:
-            task = plan.task(Run(folder) if (folder / "run.json").exists() else plan.create(folder), device, fit)
+            task = plan.task(Run(folder) if (folder / "run.json").exists() else plan.create(folder), device)
         for rung in RUNGS:
             task.until = math.ceil(task.schedule.epochs * rung / 100)
             if read_progress(folder).epochs < task.until:

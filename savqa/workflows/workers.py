@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from savqa.data.stage import Job, Spread
+from savqa.data.jobs import Spread
 from savqa.exceptions import check_count
 from savqa.hardware import choose_device
 from savqa.task import Fit
@@ -23,10 +23,10 @@ def fitter(workers: int, device: str, address: str | None = None) -> AbstractCon
 def spreader(workers: int, device: str, address: str | None) -> Spread | None:
     """Its workers start only once there are jobs, and end with them."""
 
-    def spread(work: Any, jobs: Sequence[Job]) -> Iterator[Any]:
+    def spread(work: Any, jobs: Sequence[Any]) -> Iterator[Any]:
         from ray_jobs.spread import spread_on_ray
 
-        with spread_on_ray(workers, device, address) as on_ray:
+        with spread_on_ray(min(workers, len(jobs)), device, address) as on_ray:
             yield from on_ray(work, jobs)
 
     return spread if workers > 1 or address else None

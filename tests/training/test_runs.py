@@ -111,7 +111,7 @@ def test_a_damaged_checkpoint_is_not_resumed(store, copy):
 
 
 def test_a_damaged_stage_is_built_again(store, run):
-    graphs = shown_graphs(store, "testdev", run.config, run.path, CPU)
+    graphs = shown_graphs(store, "testdev", run.config, run.path)
     zero(graphs / "graphs" / "names.bin")
     assert savqa.evaluate(run, store, device="cpu") == run.scores
 
@@ -216,12 +216,12 @@ def test_overlap_is_reported_before_the_training(files, tmp_path, caplog):
 
 
 def test_sns_never_weighs_an_image_that_it_trained_on(store, run):
-    lexicon, graphs = open_graphs(shown_graphs(store, "train", run.config, run.path, CPU, training=True))
+    lexicon, graphs = open_graphs(shown_graphs(store, "train", run.config, run.path, training=True))
     folds = read_json(run.path / "sns" / "folds.json")["folds"]
     assert sorted(image for fold in folds for image in fold) == sorted(annotated_images(store, run.config)[0])
     for n, (image, *_) in enumerate(folds):
         for weights, is_source in ((run.path / "sns" / f"fold{n}", True), (run.path / "sns", False)):
-            weigh = weigher(run.config, lexicon, store.feature_width, run.path / "generator", CPU, weights)
+            weigh = weigher(run.config, lexicon, store.feature_width, run.path / "generator", weights)
             found = weigh(graphs[image], store.regions[image]).confidences
             assert np.allclose(found, graphs[image].confidences, atol=1e-6) == is_source
 
@@ -234,8 +234,8 @@ def test_a_generator_from_the_same_store_labels_out_of_fold(store, run, copy, tm
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         donor.seal(finished=True)
     plan = Plan(store, tiny(), donor=donor)
-    borrowed = plan.task(plan.create(tmp_path / "child"), CPU, None).examples.graphs
-    own = open_graphs(shown_graphs(store, "train", run.config, run.path, CPU, training=True))[1]
+    borrowed = plan.task(plan.create(tmp_path / "child"), CPU).examples.graphs
+    own = open_graphs(shown_graphs(store, "train", run.config, run.path, training=True))[1]
     assert_close(
         *({image: torch.tensor(x[image].confidences) for image in x} for x in (borrowed, own)), atol=1e-3, rtol=0
     )
@@ -246,7 +246,7 @@ def test_a_parent_on_the_same_images_leaks_nothing(store, tmp_path):
     parent = train(store, tmp_path / "parent", set=options)
     plan = Plan(store, tiny(**options | {"held_out": 0.3}), parent=parent)
     child = plan.create(tmp_path / "child")
-    work = plan.task(child, CPU, None)
+    work = plan.task(child, CPU)
     # Its own answers count once, and are discounted.
     counts = [read_json(run.path / "categories" / "categories.json")["members"] for run in (parent, child)]
     assert counts[0] == counts[1] and sum(map(len, work.own.values())) == sum(

@@ -21,8 +21,7 @@ from savqa.scene_graphs.labels import Labelling, Labels
 from savqa.scene_graphs.stages import predicted_graphs, train_generator
 from savqa.training import checkpoint, loader
 from savqa.training.loader import fed
-from savqa.training.loop import pretrainer
-from savqa.training.monitor import fit_here
+from savqa.training.stages import pretrainer
 
 KILLED = """
 import os, signal, sys, savqa
@@ -135,7 +134,7 @@ def labelling(store, run):
 
 def test_training_images_are_labelled_by_a_generator_that_never_saw_them(store, run):
     generator, images, labeller = run.path / "generator", annotated_images(store, run.config)[0], labelling(store, run)
-    graphs = open_graphs(predicted_graphs(store, "train", run.config, generator, CPU, training=True))[1]
+    graphs = open_graphs(predicted_graphs(store, "train", run.config, generator, training=True))[1]
     folds = read_json(generator / "folds.json")["folds"]
     assert sorted(image for fold in folds for image in fold) == sorted(images)
     for n, fold in enumerate(folds):
@@ -155,7 +154,7 @@ def test_an_untrained_generator_gives_the_detectors_labels(store, run):
 
 def test_a_stage_is_built_once_for_its_own_settings(store, run):
     def generator(config):
-        return train_generator(store, config, pretrainer(fit_here(CPU), CPU))
+        return train_generator(store, config, pretrainer(CPU))
 
     built = generator(run.config)
     made = (built / "model.safetensors").stat().st_mtime_ns
@@ -166,7 +165,7 @@ def test_a_stage_is_built_once_for_its_own_settings(store, run):
 
 @pytest.mark.parametrize(("mode", "weights"), [("top1", [1.0]), ("even", [0.2] * 5)])
 def test_supernodes_without_sns(store, run, mode, weights):
-    graphs = shown_graphs(store, "val", run.config.set({"model.supernode": mode}), run.path, CPU)
+    graphs = shown_graphs(store, "val", run.config.set({"model.supernode": mode}), run.path)
     assert open_graphs(graphs)[1]["val0"].confidences[0].tolist() == pytest.approx(weights)
 
 

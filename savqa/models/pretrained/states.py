@@ -14,8 +14,9 @@ from PIL import Image
 from torch import Tensor
 
 from savqa.config import Photo
+from savqa.data.jobs import NETWORK, Job, Spread, at_once, derive, in_batches
 from savqa.data.photos import open_photo
-from savqa.data.stage import Arrays, Job, Spread, derive, in_batches, read_arrays, write_arrays
+from savqa.data.stage import Arrays, read_arrays, write_arrays
 from savqa.files import cache_folder, digest, file_digest
 from savqa.hardware import choose_device
 from savqa.models.pretrained.backbone import Backbone
@@ -47,10 +48,10 @@ class States:
         if not job:
             return
         self.do(job[:1])  # This one also loads the weights.
-        start, trial = time.monotonic(), in_batches(job[1:], self.backbone.device)[:1] or [[]]
-        self.do(trial[0])
-        if rest := job[1 + len(trial[0]) :]:
-            minutes = len(rest) * (time.monotonic() - start) / len(trial[0]) / 60
+        start, trial = time.monotonic(), job[1 : 1 + at_once(self.backbone.device)]
+        self.do(trial)
+        if rest := job[1 + len(trial) :]:
+            minutes = len(rest) * (time.monotonic() - start) / len(trial) / 60
             lasting = f"about {minutes:,.0f} minutes" if minutes >= 1.5 else "a minute or less"
             size = f"{math.ceil(len(job) * job[0][2].stat().st_size / 1e6):,}"
             log.info(ESTIMATE, f"{len(job):,}", lasting, size, self.folder.parent)
@@ -58,9 +59,11 @@ class States:
             derive(rest, self.do, spread and partial(spread, on_worker))
 
     def do(self, job: Job) -> None:
-        for batch in in_batches(job, self.backbone.device):
+        def work(batch: Job) -> None:
             for (*_, file), found in zip(batch, self._encode([row[1] for row in batch]), strict=True):
                 write_arrays(file, found)
+
+        in_batches(work, job, self.backbone.device)
 
     def _file(self, photo: Path | None) -> Path:
         return self.folder / f"{file_digest(photo) if photo else 'blank'}.npz"
@@ -69,11 +72,11 @@ class States:
     def _encode(self, paths: Sequence[Path | None]) -> list[Arrays]:
         """An image without a photo gets a black one."""
         photos = [open_photo(path) if path else Image.new("RGB", (32, 32)) for path in paths]
-        with torch.autocast(self.backbone.device.type, enabled=False):
-            states = self.backbone.encode(photos).float().cpu()
+        with NETWORK, torch.autocast(self.backbone.device.type, enabled=False):
+            states = self.backbone.encode(photos).float()
         mean, step = states.mean(1, keepdim=True), states.std(1, keepdim=True, correction=0) / STEPS + 1e-6
         steps = ((states - mean) / step).round().clamp(-127, 127).to(torch.int8)
-        parts = {"steps": steps, "step": step, "mean": mean}
+        parts = {"steps": steps.cpu(), "step": step.cpu(), "mean": mean.cpu()}
         return [{name: np.asarray(x[n]) for name, x in parts.items()} for n in range(len(photos))]
 
 

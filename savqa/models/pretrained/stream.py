@@ -13,7 +13,7 @@ from torch import Tensor
 
 from savqa.config import Config, Photo, Schedule
 from savqa.data.examples import Example
-from savqa.data.stage import Spread
+from savqa.data.jobs import Spread
 from savqa.data.words import first_seen
 from savqa.exceptions import InputError
 from savqa.models.answering import Answering, Course

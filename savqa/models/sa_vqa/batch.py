@@ -100,6 +100,11 @@ def _fillers(examples: Sequence[Graphs]) -> list[Graphs]:
 
 
 def _stack(graphs: list[Graph]) -> tuple[np.ndarray, np.ndarray]:
-    graphs = [graph for graph in graphs if len(graph.tokens)] or graphs[:1]  # An empty graph may have another K.
-    tokens, weights = np.concatenate([g.tokens for g in graphs]), np.concatenate([g.weights for g in graphs])
-    return tokens.astype(np.int64), weights.astype(np.float32)
+    """Nodes of fewer tokens than the others get more, at no weight."""
+    ends = np.cumsum([len(graph.tokens) for graph in graphs])
+    tokens = np.full((ends[-1], max(graph.tokens.shape[1] for graph in graphs)), SEP)
+    weights = np.zeros(tokens.shape, np.float32)
+    for graph, end in zip(graphs, ends.tolist(), strict=True):
+        nodes, k = graph.tokens.shape
+        tokens[end - nodes : end, :k], weights[end - nodes : end, :k] = graph.tokens, graph.weights
+    return tokens, weights

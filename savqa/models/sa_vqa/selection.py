@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,36 +12,38 @@ from torch import Tensor
 
 from savqa.config import Config
 from savqa.data.division import annotated_images
+from savqa.data.jobs import Spread
 from savqa.data.scene import Regions, SceneGraph, match
 from savqa.data.stage import changed_graphs, open_graphs, stage
 from savqa.data.store import Store
 from savqa.data.words import Lexicon
+from savqa.hardware import CPU
 from savqa.models.sa_vqa.supernodes import SuperNodeSelection, sns_losses, supernode
-from savqa.scene_graphs.folds import OnRegions, add_folds, deal, identities
+from savqa.scene_graphs.folds import OnRegions, deal, identities, train_with_folds
 from savqa.scene_graphs.labels import Labels
 from savqa.source import package_code
-from savqa.task import Fit, Loss, Tally
+from savqa.task import Loss, Pretrain, Tally
 
 log = logging.getLogger(__name__)
 
 
-def train_sns(store: Store, config: Config, generator: Path, graphs: Path, fit: Fit, fit_folds: Fit) -> Path:
+def train_sns(store: Store, config: Config, generator: Path, graphs: Path, pretrain: Pretrain) -> Path:
     """The stage of an SNS and its folds, on the training `graphs` of `generator`."""
     images = annotated_images(store, config)[0]
 
     def build(folder: Path) -> None:
-        log.info("Training SNS on %s images.", f"{len(images):,}")
-        fit(Selecting(store, config, generator, graphs, images), folder)
-        add_sns_folds(folder, store, config, generator, graphs, images, fit_folds)
+        log.info("Training SNS on %s images, and again without each fold.", f"{len(images):,}")
+        fit_sns(folder, store, config, generator, graphs, images, pretrain)
 
     settings = [dataclasses.asdict(config.sns), config.seed, config.held_out, config.precision]
-    return stage(store, "sns", [settings, graphs.name, package_code(fit.__module__)], build, resume=True)
+    return stage(store, "sns", [settings, graphs.name, package_code(pretrain.__module__)], build, resume=True)
 
 
-def add_sns_folds(
-    folder: Path, store: Store, config: Config, generator: Path, graphs: Path, images: Sequence[str], fit: Fit
+def fit_sns(
+    folder: Path, store: Store, config: Config, generator: Path, graphs: Path, images: Sequence[str], pretrain: Pretrain
 ) -> None:
-    add_folds(folder, store, images, config.sns.folds, partial(Selecting, store, config, generator, graphs), fit)
+    task = partial(Selecting, store, config, generator, graphs)
+    train_with_folds(folder, store, images, config.sns.folds, task, pretrain)
 
 
 def weighed_graphs(
@@ -51,9 +53,9 @@ def weighed_graphs(
     graphs: Path,
     generator: Path,
     sns: Path,
-    device: torch.device,
     training: bool = False,
     view: Mapping[str, Regions] | None = None,
+    spread: Spread | None = None,
 ) -> Path:
     """The stage of `graphs` with the weights of `model.supernode` in place of the generator's confidences."""
     if config.model.supernode == "generator":
@@ -61,23 +63,23 @@ def weighed_graphs(
     (lexicon, scenes), regions = open_graphs(graphs), store.regions if view is None else view
     dealt = deal(sns, store, scenes, training) if config.model.supernode == "sns" else {}
     folder = {image: weights for weights, images in dealt.items() for image in images}
-    load = cache(partial(weigher, config, lexicon, store.feature_width, generator, device))
+    weighers = {weights: weigher(config, lexicon, store.feature_width, generator, weights) for weights in {sns, *dealt}}
 
     def weighed(image: str, scene: SceneGraph) -> SceneGraph:
-        return load(folder.get(image, sns))(scene, regions[image])
+        return weighers[folder.get(image, sns)](scene, regions[image])
 
-    return changed_graphs(store, split, graphs, [config.model.supernode, identities(dealt)], weighed)
+    return changed_graphs(store, split, graphs, [config.model.supernode, identities(dealt)], weighed, spread)
 
 
 def weigher(
-    config: Config, lexicon: Lexicon, feature_width: int, generator: Path, device: torch.device, sns: Path
+    config: Config, lexicon: Lexicon, feature_width: int, generator: Path, sns: Path
 ) -> Callable[[SceneGraph, Regions], SceneGraph]:
     """The same for one graph, whose words are `lexicon`."""
     mode = config.model.supernode
     if mode == "sns":
         # The generator's names come first, so that not even rounding depends on the store's. A leak brings others.
         names = Labels.load(generator).names.plus(lexicon)
-        model = SuperNodeSelection(config.sns, torch.tensor(names.vectors), feature_width).trained(sns, device)
+        model = SuperNodeSelection(config.sns, torch.tensor(names.vectors), feature_width).trained(sns, CPU)
         row = names.rows(lexicon.words)
 
     def weigh(scene: SceneGraph, regions: Regions) -> SceneGraph:

@@ -46,8 +46,8 @@ class Siamese(Mixing):
             adopt(self.bert, setup.folder / "bert", without=WEIGHTS)  # Those become part of the model's.
         self.views = []
         for number in range(own.views if own.siamese and own.augment != "graph" else 0):
-            other = view(store, "train", own.augment, TRAINING_TURN, number, str(course.device))
-            graphs = shown_graphs(store, "train", config, setup.folder, course.device, True, other.regions)
+            other = view(store, "train", own.augment, TRAINING_TURN, number, str(course.device), course.spread)
+            graphs = shown_graphs(store, "train", config, setup.folder, True, other.regions, course.spread)
             self.views.append((other, Examples(store, "train", config, graphs, other.regions)))
 
     def model(self) -> Model:

@@ -29,7 +29,7 @@ TRUST = 30  # in that query's cosine, against the log of the color's share of th
 REGIONS, CANDIDATES, HUES = 36, 5, 3  # an image's regions, and a region's names and colors
 OVERLAP = 0.6  # IoU at which the less confident of two boxes goes
 # Hashes of this detector's code, with a version. Where an edit changes no region, its hash joins the same version.
-VERSIONS = {"f244cd5ec317859d": 1}
+VERSIONS = {"f244cd5ec317859d": 1, "9f8c938117d77f50": 1}
 
 
 class OwlViT(Detector):
