@@ -3,7 +3,8 @@
     python benchmarks/full_size.py SAMPLE OUT [--share 0.1]
 
 SAMPLE has train_balanced_questions.json and train_sceneGraphs.json. Its graphs come again under new ids. Its questions
-get other nouns, so that few repeat, and the fields of its longest entries. Features are noise.
+get other nouns, so that few repeat, and the fields of its longest entries. Features are noise. Only 11,400 images
+have them, and all questions are about those.
 """
 
 import argparse
@@ -18,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
-SIZES = {"train": (943_000, 75_000), "val": (132_000, 10_700)}  # questions and graphs
+SIZES = {"train": (943_000, 75_000, 10_000), "val": (132_000, 10_700, 1_400)}  # questions, graphs and features
 SUBMISSION, DISTINCT = 4_240_000, 0.2  # questions, and the share of them that are worded anew
-FEATURES, REGIONS, WIDTH = 10_000, 36, 2048
+REGIONS, WIDTH = 36, 2048
 
 
 def write_object(path: Path, entries: Iterable[tuple[str, Any]]) -> None:
@@ -47,27 +48,27 @@ def main() -> None:
             text = re.sub(r"\w+", lambda word: rng.choice(names) if word[0] in known else word[0], q["question"])
             yield f"{split}{n}", fields | {"imageId": f"{split}{n % images}", "question": text, "answer": q["answer"]}
 
-    for split, sizes in SIZES.items():
-        count, images = (round(size * args.share) for size in sizes)
+    sizes = {split: [round(size * args.share) for size in whole] for split, whole in SIZES.items()}
+    for split, (count, annotated, images) in sizes.items():
         write_object(args.out / f"{split}_balanced_questions.json", questions(split, count, images))
-        scenes = ((f"{split}{n}", graphs[n % len(graphs)]) for n in range(images))
+        scenes = ((f"{split}{n}", graphs[n % len(graphs)]) for n in range(annotated))
         write_object(args.out / f"{split}_sceneGraphs.json", scenes)
 
-    count, images = round(SUBMISSION * args.share), round(FEATURES * args.share)
+    count, images = round(SUBMISSION * args.share), sizes["train"][2]
     texts = cycle([q["question"] for _, q in questions("", round(count * DISTINCT), 1)])
     entries = ({"imageId": f"train{n % images}", "question": next(texts), "isBalanced": False} for n in range(count))
     write_object(args.out / "submission_all_questions.json", ((f"{n:09}", q) for n, q in enumerate(entries)))
 
     noise = np.random.default_rng(0)
     with (args.out / "obj36.tsv").open("wb") as file:
-        for n in range(images):
+        for split, n in ((name, n) for name in sizes for n in range(sizes[name][2])):
             graph = graphs[n % len(graphs)]
             items = rng.choices(list(graph["objects"].values()) or [dict.fromkeys("xywh", 1)], k=REGIONS)
             boxes = np.array([[o["x"], o["y"], o["x"] + o["w"], o["y"] + o["h"]] for o in items], np.float32)
             labels = [noise.integers(len(names), size=REGIONS), noise.random(REGIONS, np.float32)]
             arrays = [*labels, labels[0] * 0, labels[1], boxes, noise.random((REGIONS, WIDTH), np.float32)]
             fields = [base64.b64encode(array.tobytes()) for array in arrays]
-            start = f"train{n}\t{graph['height']}\t{graph['width']}".encode()
+            start = f"{split}{n}\t{graph['height']}\t{graph['width']}".encode()
             file.write(b"\t".join([start, *fields[:4], b"%d" % REGIONS, *fields[4:]]) + b"\n")
     (args.out / "objects_vocab.txt").write_text("\n".join(names))
     (args.out / "attributes_vocab.txt").write_text("white")

@@ -1,20 +1,17 @@
-"""Questions a second of a preset on a store's true graphs, through the real training step and its loaders.
+"""Questions a second of a preset, through the real training step and its loaders.
 
     python benchmarks/speed.py STORE [--preset paper] [--set KEY=VALUE]... [--steps 12] [--device auto]
 
 Prints one JSON line. `waiting` is the share of training spent waiting for a batch. On a CPU, `ceiling` is the GFLOPS
 of one large matrix product, and the shares are of that: a prediction's products, and thrice those for training.
-Run it on an idle machine.
+It takes true graphs and real questions, unless `--set` says otherwise. Run it on an idle machine.
 """
 
 import argparse
 import json
-import tempfile
 import time
 import timeit
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -22,43 +19,34 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import savqa
 from savqa.hardware import autocast, choose_device
-from savqa.task import Task
+from savqa.models.answering import Answering
 from savqa.training.loader import fed
 from savqa.training.plan import Plan
-from savqa.training.step import Team, stepper
+from savqa.training.timing import throwaway, time_steps
 
 
-def measure(task: Task, device: torch.device, steps: int) -> dict[str, float]:
+def measure(task: Answering, device: torch.device, steps: int) -> dict[str, float]:
     model, size, warm_up = task.model().to(device), task.schedule.batch, max(2, steps // 4)
-    take_step, rng = stepper(task, model, device, Team()), np.random.default_rng(0)
-    # Every batch is full and new, however small the store is.
-    jobs = [rng.choice(task.training, size) for _ in range(warm_up + steps)]
+    rng, photos = np.random.default_rng(0), "photo" in task.config.reads
 
-    def clock() -> float:
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter()
+    def drawn(rows: np.ndarray) -> list[np.ndarray]:
+        """Every batch is full and new, however small the store is."""
+        return [rng.choice(rows, size) for _ in range(warm_up + steps)]
 
-    def rate(stream: Iterator[Any], work: Callable[[Any], object]) -> tuple[float, float]:
-        for _ in range(warm_up):
-            work(next(stream))
-        start, waited = clock(), 0.0
-        for _ in range(steps):
-            asked, batch = time.perf_counter(), next(stream)
-            waited += time.perf_counter() - asked
-            work(batch)
-        seconds = clock() - start
-        return round(size * steps / seconds, 1), round(waited / seconds, 3)
-
-    with fed(
-        lambda rows: task.load(model, rows, 0), jobs, len(jobs), device, model.slow_to_batch, take_step.takes_parcels
-    ) as stream:
-        train, waiting = rate(stream, lambda batch: take_step(batch, 0, 1e-4))
-    model.eval()
-    feeding = fed(lambda rows: task.show(model, rows), jobs, len(jobs), device, model.slow_to_batch)
+    timing = time_steps(task, model, jobs := drawn(task.epoch(task.schedule.epochs - 1)), warm_up)
+    views = 2 if "selfgraph" in task.config.model.streams and task.config.selfgraph.siamese else 1
+    train = timing.examples / views / timing.seconds
+    rates = {"train": round(train, 1), "waiting": round(timing.waiting / timing.seconds, 3)}
+    if photos:  # How long an answer takes depends on the weights. ask.py times that.
+        return rates
+    jobs = drawn(task.training) if task.config.made_up.per_epoch else jobs
+    feeding = fed(partial(task.show, model.eval()), jobs, len(jobs), device, model.slow_to_batch)
     with torch.no_grad(), autocast(device, task.config.precision), feeding as stream:
-        predict, _ = rate(stream, lambda batch: task.tally(model, batch))
-    rates = {"train": train, "waiting": waiting, "predict": predict}
+        ends = []
+        for batch in stream:
+            float(task.tally(model, batch)["accuracy"][0])  # which waits for a GPU
+            ends.append(time.perf_counter())
+    rates["predict"] = round(predict := size * steps / (ends[-1] - ends[warm_up - 1]), 1)
     if device.type == "cuda":
         return rates
     model.requires_grad_(False)
@@ -87,10 +75,9 @@ def main() -> None:
     args = parser.parse_args()
     changes = {"graphs": "true", "made_up.per_epoch": 0, "made_up.pretraining": 0}
     config = savqa.load_config(args.preset).set(changes | dict(change.split("=", 1) for change in args.set))
-    device = choose_device(args.device)
-    with tempfile.TemporaryDirectory() as folder:
-        plan = Plan(savqa.Store(args.store), config)
-        task = plan.task(plan.create(Path(folder, "run")), device)
+    plan, device = Plan(savqa.Store(args.store), config), choose_device(args.device)
+    plan.derive(device)
+    with throwaway(plan, device) as task:
         print(json.dumps(measure(task, device, args.steps)))
 
 

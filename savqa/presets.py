@@ -28,7 +28,7 @@ SELFGRAPH: Changes = {  # what makes any preset SelfGraphVQA
 LEARNING: Changes = {  # what lets either paper's model learn on a laptop
     "model": {"tied": True, "matching": True, "dropout": 0, "label_smoothing": 0, "answer_start": 0},
     "train": {"optimiser": "muon", "epochs": 12, "batch": 64, "learning_rate": 3e-3, "warmup": 100},
-    "made_up": {"per_epoch": 48_000, "kinds": "gqa", "predicted": 0.4, "sampled": False},
+    "made_up": {"per_epoch": 48_000, "kinds": "gqa"},
     "made_up.varied": 0.7,
     "made_up.renamed": 0.5,
     "made_up.edge_dropout": 0.25,
@@ -49,6 +49,7 @@ _small = Config().set(  # for thousands of questions and a laptop
 )
 _paper_small = _small.set(LEARNING).set(
     {"model": {"width": 64, "feed_forward": 128, "blocks_per_stage": 2, "decoder_blocks": 2, "graph": "compact"}}
+    | {"made_up.plain": 48_000}
 )
 _graph = _small.set(RECIPE).set(
     {

@@ -50,6 +50,7 @@ class Model(Network):
     uses: ClassVar[tuple[str, ...]] = ()  # the config keys that it reads, beyond the schedule and its own settings
     shape: ClassVar[tuple[str, ...]] = ()  # the keys that it must share with a run that it starts from
     mixes: ClassVar[bool] = True  # whether it trains on the made-up questions of `made_up`
+    takes_any_graph = False  # whether a predicted graph may give way to one whose objects are not the regions
     knows: Sequence[str] = ()  # the public collections of photos that its pretrained parts have trained on
     temperature = 1.0  # A finished run's is fitted on held-out images.
 

@@ -60,18 +60,14 @@ def made_up_answers(config: Config, store: Store) -> list[str]:
     return [*ANSWERS, *sorted(labels)] if images else []
 
 
-def made_up_keys(config: Config) -> list[str]:
-    keys = ["per_epoch"]
+def made_up_keys(kind: type[Model], config: Config) -> list[str]:
+    keys, plain = ["per_epoch"], kind.takes_any_graph and config.samples_graphs
     if config.made_up.per_epoch:
         keys += ["kinds", "questions", "pretraining"]
         keys += ["predicted"] if config.on_regions else []
         keys += ["sampled"] if config.graphs in ("predicted", "leaked") else []
-        keys += ["plain"] if config.samples_graphs else []
-        keys += (
-            ["varied", "renamed"]
-            if config.reads_true_graphs_alone or (config.samples_graphs and config.made_up.plain)
-            else []
-        )
+        keys += ["plain"] if plain else []
+        keys += ["varied", "renamed"] if config.reads_true_graphs_alone or (plain and config.made_up.plain) else []
         keys += ["edge_dropout", "guessed"] if config.graphs_used == "true" else []
     return [f"made_up.{key}" for key in keys]
 
@@ -127,7 +123,9 @@ class Mixing(Answering):
 
     @cached_property
     def supply(self) -> Supply:
-        settings = self.config.made_up
+        settings = (
+            self.config.made_up if self.kind.takes_any_graph else dataclasses.replace(self.config.made_up, plain=0)
+        )
         maker = QuestionMaker.like_gqa(self.knowledge) if settings.kinds == "gqa" else QuestionMaker(self.knowledge)
         return Supply(self.examples, self.images, maker, settings, self.worlds)
 

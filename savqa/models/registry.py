@@ -44,7 +44,7 @@ def used_keys(config: Config, parts: Parts, learns_graphs: bool) -> list[str]:
     """The keys that change what a settled config trains. It `learns_graphs` if it trains a generator of its own."""
     used = [*COMMON, *ANSWERS, *(kind := find_model(config, parts)).keys(config)]
     if kind.mixes:
-        used += made_up_keys(config)
+        used += made_up_keys(kind, config)
     if "semantic_graph" in parts:
         used.append("model.grid")
     if any(name == "head" or (inspect.isclass(part) and name != "model") for name, part in parts.items()):

@@ -2,28 +2,22 @@
 
 import logging
 import math
-import statistics
-import tempfile
-import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from savqa.data.division import divide
 from savqa.data.store import Store
-from savqa.hardware import choose_device, keep_freed_memory
+from savqa.hardware import choose_device
 from savqa.progress import quiet
 from savqa.reproduction.study import Job
 from savqa.training.checkpoint import read_progress
-from savqa.training.loader import fed
 from savqa.training.loop import batches
 from savqa.training.plan import Plan
-from savqa.training.step import Team, stepper
+from savqa.training.timing import throwaway, time_steps
 
 log = logging.getLogger(__name__)
-WARM, TIMED = 2, 6  # steps
+WARM, TIMED = 3, 6  # steps
 
 
 def seconds_left(store: Store, jobs: Sequence[Job], spread: Callable[..., Any]) -> dict[Job, float]:
@@ -47,22 +41,13 @@ def _kind(job: Job) -> tuple[Any, ...]:
 
 
 def _step_seconds(store: Store, job: Job, name: str) -> tuple[Job, float]:
-    device, times = choose_device(name), []
-    keep_freed_memory()
+    device = choose_device(name)
     try:
-        with tempfile.TemporaryDirectory() as folder, quiet():
-            plan = Plan(store, job.config)
-            task = plan.task(plan.create(Path(folder, "run")), device)
-            model = task.model().to(device)
-            take_step, steps = stepper(task, model, device, Team()), list(batches(task, 0, WARM + TIMED))
-            load = partial(task.load, model, step=0)
-            with fed(load, steps, len(steps), device, packed=take_step.takes_parcels) as stream:
-                for step, batch in enumerate(stream):
-                    take_step(batch, step, 0).tolist()  # which waits for a GPU
-                    times.append(time.perf_counter())
+        with quiet(), throwaway(Plan(store, job.config), device) as task:
+            timing = time_steps(task, task.model().to(device), list(batches(task, 0, WARM + TIMED)), WARM)
     except Exception:  # Its training will say why.
         return job, 0
-    return job, statistics.median(b - a for a, b in pairwise(times[WARM - 1 :]))
+    return job, timing.seconds / TIMED
 
 
 def _steps_left(store: Store, job: Job) -> int:

@@ -9,8 +9,10 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import ray
 import torch
@@ -22,9 +24,13 @@ from ray.cluster_utils import Cluster
 import ray_jobs
 import savqa
 from ray_jobs.cluster import environment, private, session, unprobing
+from savqa.data import jobs
+from savqa.data.stage import open_graphs
 from savqa.files import read_rows
+from savqa.models.inputs import shown_graphs
 from savqa.training import tracking
 from savqa.training.checkpoint import read_progress
+from savqa.workflows.workers import spreader
 
 FILES = Path(ray_jobs.__file__).parent
 APART = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -106,6 +112,33 @@ def test_a_killed_worker_is_replaced_and_the_run_ends_as_one(address, server, st
     [found] = mlflow_runs(tmp_path)
     assert (found.info.status, found.data.metrics["epoch"]) == ("FINISHED", 3)
     assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_the_nodes_build_the_stages_and_get_what_one_process_does(address, store, tmp_path, monkeypatch):
+    notes, changes = tmp_path / "notes", {"train.epochs": 1, "precision": "float32"}
+    notes.mkdir()
+
+    def noting(*arguments):
+        spread = spreader(*arguments)
+
+        def noted(work, job, device):
+            (notes / f"{work.__name__} {ray.get_runtime_context().get_node_id()}").touch()
+            return work(job, device)
+
+        return spread and (lambda work, jobs: spread(partial(noted, work), jobs))
+
+    monkeypatch.setattr(jobs, "FOR_A_WORKER", 30)
+    monkeypatch.setattr("savqa.workflows.train.spreader", noting)
+    graphs = []
+    for name, where in (("here", {}), ("there", {"workers": 2, "address": address})):
+        monkeypatch.setenv("SAVQA_STAGES", str(tmp_path / f"{name}-stages"))
+        run = train(store, tmp_path / name, set=changes, **where)
+        graphs.append(open_graphs(shown_graphs(store, "train", run.config, run.path, training=True))[1])
+    works, nodes = zip(*(path.name.split() for path in notes.iterdir()), strict=True)
+    assert (len(works), len({*works}), len({*nodes})) == (4, 2, 2)  # Each node has trained, and has labelled.
+    assert list(graphs[0]) == list(graphs[1])
+    here, there = (np.concatenate([scene.confidences for scene in x.values()]) for x in graphs)
+    assert np.mean(np.abs(here - there) < 1e-3) > 0.99
 
 
 def test_reproduce_spreads_its_experiments_over_the_cluster(address, store, tmp_path):

@@ -22,6 +22,7 @@ STAGE = {"width": 8, "train.epochs": 2}
 SMALL = {"sns.folds": 1, "precision": "float32", "held_out": 0, "model.width": 16, "generator": STAGE, "sns": STAGE}
 FORMAT_1 = {"model": {"blocks_per_stage": 1, "graph": "undirected", "loops": True, "tied": False, "matching": False}}
 LEARNS = dict(flatten(LEARNING)) | {"made_up.per_epoch": 60, "train.epochs": 2, "train.warmup": 2, "train.batch": 32}
+LEARNS |= {"made_up.predicted": 0.4, "made_up.sampled": False}
 MODELS = {
     "paper": {"model": {"blocks_per_stage": 2, "graph": "directed", "loops": False}},
     "paper-small": LEARNS | {"model": {"blocks_per_stage": 2, "graph": "compact", "loops": False}},
@@ -37,6 +38,7 @@ MODELS = {
 CASES = {f"{name}/{graphs}": MODELS[name] | {"graphs": graphs} for name in MODELS for graphs in ("true", "predicted")}
 CASES |= {
     "link/predicted": SIAMESE | {"selfgraph.link": True},
+    "paper-small/sampled": MODELS["paper-small"] | {"made_up": {"predicted": 1, "sampled": True, "plain": 60}},
     "savqa/leaked": {"graphs": "leaked"},
     "savqa/named": {"graphs": "named", "wrong_names": 0.3},
 }

@@ -81,7 +81,7 @@ def test_before_any_training_an_object_attends_to_its_name():
 def test_every_model_trains_on_made_up_questions_about_training_images(store, tmp_path, model, graphs):
     work = task(store, tmp_path / "run", graphs=graphs, **MADE_UP, **model)
     rows = work.epoch(1)[len(work.training) :]
-    assert len(rows) == (100 if graphs == "true" and model else 40)  # The visual stream reads regions.
+    assert len(rows) == 100
     _, credit = work.load(work.model(), rows, 0)
     assert credit.sum(1).mean() > 0.9  # Their answers are on the list.
     run, asked = savqa.Run(tmp_path / "run"), {work.supply.draw(0, n).image for n in range(50)}
@@ -90,13 +90,30 @@ def test_every_model_trains_on_made_up_questions_about_training_images(store, tm
 
 def test_ablations_get_the_same_made_up_questions(store, tmp_path):
     def asked(name, **changes):
-        supply = task(store, tmp_path / name, **MADE_UP, **changes).supply
+        supply = task(store, tmp_path / name, **MADE_UP, **{"made_up.plain": 10}, **changes).supply
         return [(one.image, one.question.text) for one in (supply.draw(0, n) for n in range(20))]
 
     full, semantic = asked("full"), {"graphs": "true", "model.streams": "semantic"}
     assert full == asked("visual", **{"model.streams": "visual"}) == asked("blind", **{"model.streams": "question"})
     assert full == asked("top1", **{"model.supernode": "top1"})
     assert asked("true", **semantic) == asked("wrong", wrong_names=0.4, **semantic) != full
+
+
+@pytest.mark.parametrize("model", [{}, SIAMESE], ids=["savqa", "selfgraph"])
+def test_from_pixels_no_made_up_question_is_shown_an_annotated_graph(store, tmp_path, model):
+    work = task(store, tmp_path / "run", **MADE_UP, **model, **{"made_up.plain": 30})
+    true, predicted, asked_of_true = store.split("train").graphs, work.examples.graphs, 0
+    for n, one in ((n, work.supply.draw(0, n)) for n in range(90)):
+        shown, regions = one.example.scene, store.regions[one.image].boxes
+        assert all((box == regions).all(1).any() for box in shown.boxes)
+        if n < 30 and not model:
+            assert shown is one.asked_of
+        else:
+            assert np.array_equal(shown.confidences, predicted[one.image].confidences)
+            asked_of_true += np.array_equal(one.asked_of.boxes, true[one.image].boxes)
+    assert asked_of_true > 15
+    rows = len(work.examples) + np.arange(20, 40)
+    assert len(work.load(work.model(), rows, 0)[1]) == 20  # Both kinds share a batch.
 
 
 def test_wrong_names_reach_made_up_questions_graphs_and_not_their_answers(store, tmp_path):

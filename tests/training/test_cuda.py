@@ -1,10 +1,14 @@
 import pytest
 import torch
-from helpers import ALIGNED, CPU, EXACT, SIAMESE, state, task, train
+from helpers import ALIGNED, CPU, EXACT, SIAMESE, state, task, tiny, train
 from torch.testing import assert_close
 
 import savqa
+from savqa.config import flatten
 from savqa.hardware import Parcel, moved
+from savqa.models.pretrained.blip import Blip
+from savqa.models.pretrained.states import States
+from savqa.presets import LEARNING
 from savqa.training.loop import fit
 from savqa.training.step import Team, stepper
 
@@ -12,6 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 CUDA = torch.device("cuda")
 MODELS = {
     "paper": {},
+    "paper-small": dict(flatten(LEARNING)) | {"made_up": {"per_epoch": 200, "plain": 200}, "model.graph": "compact"},
     "joint": {"model.streams": "joint"},
     "aligned": ALIGNED,
     "selfgraph": SIAMESE | {"selfgraph.link": True, "train.optimiser": "adabelief"},
@@ -23,6 +28,22 @@ def test_every_stage_trains_on_cuda_and_the_run_answers_alike_on_a_cpu(store, be
     changes = MODELS.get(name, SIAMESE | bert) | {"train.batch": 8}  # enough steps for loaders to start
     run = train(store, tmp_path / "run", device="cuda", seed=5, epochs=3, set=changes)
     assert run.curves()[-1]["loss"] < run.curves()[1]["loss"]
+    there, here = (savqa.predict(run, store, "val", device=device) for device in ("cuda", "cpu"))
+    assert sum(there[key] == here[key] for key in here) > 0.8 * len(here)
+
+
+def test_photos_are_encoded_in_threads_as_on_a_cpu_and_both_streams_train(store, blip, tmp_path, monkeypatch):
+    photos, found = store.photos_of(["train"]), []
+    for device in (CPU, CUDA):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / device.type))
+        states = States(Blip(tiny(**blip).photo).to(device).eval())
+        states.fill(photos)
+        assert len([*states.folder.iterdir()]) == len(photos)
+        found.append(torch.stack([*map(states, photos)]))
+    assert (found[0] - found[1]).abs().mean() < 0.01 * found[0].std()
+    run = train(store, tmp_path / "run", device="cuda", set=ALIGNED | blip | {"model.streams": "aligned,photo"})
+    losses = [row["loss"] for row in run.curves("photo") if "loss" in row]
+    assert losses[-1] < 0.8 * losses[0]
     there, here = (savqa.predict(run, store, "val", device=device) for device in ("cuda", "cpu"))
     assert sum(there[key] == here[key] for key in here) > 0.8 * len(here)
 

@@ -75,7 +75,7 @@ class Transformer(nn.Module):
 
 class SAVQA(Model):
     shape = (*SIZES, "model.grid", "model.tied", "model.graph")
-    replayed = False
+    takes_any_graph, replayed = True, False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
