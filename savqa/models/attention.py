@@ -35,9 +35,8 @@ class GuidedAttention(nn.Module):
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         qkv = self.qkv(x)
         with float32_on_cpu():
-            groups = self._groups(qkv.float() if qkv.is_cpu else qkv, layout)
-            attended = layout.pack([self.attend(*group).transpose(1, 2).flatten(2) for group in groups])
-        return self.out(attended)
+            attended = [self.attend(*group).transpose(1, 2).flatten(2) for group in self._groups(qkv, layout)]
+        return self.out(layout.pack(attended, qkv.dtype))
 
     def weights(self, x: Tensor, layout: Layout) -> Tensor:
         """[head, token, token] for a batch of one. Attending to one-hot values gives back the weights."""
@@ -45,10 +44,10 @@ class GuidedAttention(nn.Module):
         return self.attend(q, k, torch.eye(q.shape[2]).to(q).expand(1, self.heads, -1, -1), graph)[0]
 
     def _groups(self, qkv: Tensor, layout: Layout) -> list[tuple[Tensor, ...]]:
-        return [
-            (*(part.transpose(1, 2) for part in group.unflatten(2, (3, self.heads, -1)).unbind(2)), graph)
-            for group, graph in zip(layout.pad(qkv), layout.graphs, strict=True)
-        ]
+        """Each group's q, k, v and graph."""
+        padded = layout.pad(qkv, 3, torch.float32 if qkv.is_cpu else None)
+        heads = [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in padded]
+        return list(zip(heads[::3], heads[1::3], heads[2::3], layout.graphs, strict=True))
 
 
 class QueryAttention(nn.Module):

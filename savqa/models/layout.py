@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -39,15 +39,50 @@ class Layout:
     def _filled(self, x: Tensor) -> Tensor:
         return F.pad(x[self.skip :], (0, 0, 0, self.filler))
 
-    def pad(self, packed: Tensor) -> list[Tensor]:
-        """[token, width] to one [sequence, token, width] for each group."""
-        sizes = [*(real.numel() for real in self.real), self.filler]
-        flat = packed.new_zeros(sum(sizes), packed.shape[1]).index_copy_(0, self.slots, packed)
-        return [part.unflatten(0, real.shape) for part, real in zip(flat.split(sizes)[:-1], self.real, strict=True)]
+    def pad(self, packed: Tensor, parts: int = 1, dtype: torch.dtype | None = None) -> list[Tensor]:
+        """[token, parts * width] to one [sequence, token, width] for each group and part, in that order."""
+        return list(_Pad.apply(self, parts, dtype or packed.dtype, packed))
 
-    def pack(self, groups: list[Tensor]) -> Tensor:
-        filler = groups[0].new_zeros(self.filler, groups[0].shape[-1])
-        return torch.cat([*(group.flatten(0, 1) for group in groups), filler]).index_select(0, self.slots)
+    def pack(self, groups: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+        return _Pack.apply(self, dtype, *groups)
+
+    def slices(self, flat: Tensor, parts: int) -> list[Tensor]:
+        """Views of all the padded rows, [row, parts * width], in the shapes that `pad` gives."""
+        *groups, _ = flat.split([*(real.numel() for real in self.real), self.filler])
+        rows = zip(groups, self.real, strict=True)
+        return [part for group, real in rows for part in group.view(*real.shape, parts, -1).unbind(2)]
+
+    @property
+    def rows(self) -> int:
+        return sum(real.numel() for real in self.real) + self.filler
+
+
+# Each is the other's gradient. Left to itself, autograd would copy every token twice as often, and in float32.
+class _Pad(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, layout: Layout, parts: int, dtype: torch.dtype, packed: Tensor) -> tuple[Tensor, ...]:
+        ctx.layout, ctx.dtype = layout, packed.dtype
+        flat = packed.new_zeros(layout.rows, packed.shape[1]).index_copy_(0, layout.slots, packed)
+        return tuple(layout.slices(flat.to(dtype), parts))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, None, _Pack.apply(ctx.layout, ctx.dtype, *gradients)
+
+
+class _Pack(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, layout: Layout, dtype: torch.dtype, *groups: Tensor) -> Tensor:
+        ctx.layout, ctx.parts, ctx.dtype = layout, len(groups) // len(layout.real), groups[0].dtype
+        flat = groups[0].new_empty(layout.rows, ctx.parts * groups[0].shape[2], dtype=dtype)
+        flat[layout.rows - layout.filler :].zero_()
+        for place, group in zip(layout.slices(flat, ctx.parts), groups, strict=True):
+            place.copy_(group)
+        return flat.index_select(0, layout.slots)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *ctx.layout.pad(gradients[0], ctx.parts, ctx.dtype)
 
 
 def lay_out(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -65,7 +65,7 @@ def predicted_graphs(
     dealt = deal(generator, store, [*split.images, *split.graphs] if training else split.images, training)
 
     def build(folder: Path) -> None:
-        labellers = {}
+        labellers: dict[str, Callable[[Regions], SceneGraph]] = {}
         for weights, images in dealt.items():
             lexicon, label = labeller(generator, weights, config.generator, store.lexicon, store.feature_width)
             labellers |= {image: label for image in images if image in regions}
