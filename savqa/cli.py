@@ -84,7 +84,7 @@ def prepare(
 ) -> None:
     """Turn questions into a store. Regions come from a feature file if there is one, else from the photos."""
     savqa.prepare(
-        **locals() | {"splits": splits and [x.strip() for x in splits.split(",")], "features": features or ()}
+        **dict[str, Any](locals(), splits=splits and [x.strip() for x in splits.split(",")], features=features or ())
     )
 
 
@@ -107,7 +107,7 @@ def train(
     track: Track = True,
 ) -> None:
     """Train a model on a store, and score it."""
-    trained = savqa.train(**locals() | {"set": _keys(set)})
+    trained = savqa.train(**dict[str, Any](locals(), set=_keys(set)))
     if seeds and trained[0].scores:
         print(savqa.compare(trained))
 
@@ -133,7 +133,7 @@ def tune(
     track: Track = True,
 ) -> None:
     """Search config keys with Ray Tune, on held-out training images."""
-    search = savqa.tune(**locals() | {"set": _keys(set)})
+    search = savqa.tune(**dict[str, Any](locals(), set=_keys(set)))
     command = ["savqa", "train", store, "--config", search.path / "best.json", "--out", f"{search.path}-best"]
     command += [word for option, run in search.manifest.get("lenders", {}).items() for word in (f"--{option}", run)]
     print(f"Train the best with: {shlex.join(map(str, command))}")
@@ -166,7 +166,7 @@ def reproduce(
     device: Device = "auto",
 ) -> None:
     """Train both papers' experiments, execute every notebook, and write one HTML report."""
-    _point_to(savqa.reproduce(**locals() | {"only": only or ()}))
+    _point_to(savqa.reproduce(**dict[str, Any](locals(), only=only or ())))
 
 
 @app.command()

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -73,7 +73,6 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-Batch = TypeVar("Batch")
 ALIGNMENT = 64  # bytes
 CAN_FORK = sys.platform == "linux"  # Elsewhere the system's own libraries do not survive it.
 
@@ -146,7 +145,7 @@ def _view(block: Tensor, start: int, dtype: torch.dtype, shape: torch.Size) -> T
     return block[start : start + shape.numel() * dtype.itemsize].view(dtype).view(shape)
 
 
-def moved(batch: Batch, device: torch.device) -> Batch:
+def moved[Batch](batch: Batch, device: torch.device) -> Batch:
     return batch if device.type == "cpu" else Parcel.of(batch).open(device)
 
 

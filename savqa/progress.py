@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress_bar import ProgressBar
@@ -16,7 +16,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 BAR_SECONDS, LINE_SECONDS = 0.5, 30
 
 # A loader that was forked while another thread wrote would wait for ever for that thread's locks.
@@ -94,7 +93,7 @@ def _screen() -> str:
     return "terminal" if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else "log"
 
 
-def progress(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     out_of = f" of {total:,}" if total else ""
     with Meter(total or None) as meter:
         for n, item in enumerate(items):

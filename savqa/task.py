@@ -35,7 +35,7 @@ class Loss:
 class Network(nn.Module):
     terms: Sequence[str] = ()  # its losses, which are added up
     gauges: Sequence[str] = ()  # what comes with them, only to be logged
-    outputs: tuple[str, ...] = ()  # the layers that give logits, where Muon did worse than Adam
+    without_muon: tuple[str, ...] = ()  # the layers that Adam trains. On those that give logits, Muon did worse.
     training_only: tuple[str, ...] = ()  # the layers that a finished run leaves out
     slow_to_batch = False  # whether making its batches is worth a core of its own even where the CPU trains
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from savqa.hardware import CAN_FORK, forked
 from savqa.progress import progress
 
-T = TypeVar("T")
 Job = Sequence[tuple[str, Path, Path]]  # images, their photos, and where the result of each goes
 # Does work, given a job and a device, on Ray's workers. The results come in any order.
 Spread = Callable[[Callable[[Any, str], Any], Sequence[Any]], Iterable[Any]]
@@ -21,7 +20,7 @@ FOR_A_CORE, FOR_A_WORKER = 128, 2048  # images
 NETWORK = threading.Lock()  # A user's detector or backbone need not be safe to call from several threads.
 
 
-def pieces(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def pieces[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[n : n + size] for n in range(0, len(items), size)]
 
 
@@ -50,7 +49,7 @@ def at_once(device: torch.device) -> int:
     return BATCH * torch.get_num_threads() if device.type == "cuda" else 1
 
 
-def each_image(work: Callable[[str], T], images: Sequence[str], spread: Spread | None = None) -> Iterator[T]:
+def each_image[T](work: Callable[[str], T], images: Sequence[str], spread: Spread | None = None) -> Iterator[T]:
     """Each image's result, in order. One image is too little to share among threads, so each core takes its own."""
     if spread and len(images) > FOR_A_WORKER:
         yield from _on_workers(work, images, spread)
@@ -60,7 +59,7 @@ def each_image(work: Callable[[str], T], images: Sequence[str], spread: Spread |
     yield from chain.from_iterable(forked(lambda job: [*map(work, job)], jobs, cores if cores > 1 else 0))
 
 
-def _on_workers(work: Callable[[str], T], images: Sequence[str], spread: Spread) -> Iterator[T]:
+def _on_workers[T](work: Callable[[str], T], images: Sequence[str], spread: Spread) -> Iterator[T]:
     jobs, early, due = list(enumerate(pieces(images, FOR_A_WORKER))), dict[int, list[T]](), 0
     for n, results in spread(lambda job, _: (job[0], [*each_image(work, job[1])]), jobs):
         early[n] = results

@@ -9,7 +9,7 @@ import numpy as np
 
 from savqa.data.words import Vocabulary
 
-Rows = Sequence[Any] | np.ndarray
+type Rows = Sequence[Any] | np.ndarray
 SIDES = ("to the left of", "to the right of")
 BOX_PREDICATES = (*SIDES, "on", "above", "below")  # that boxes alone suggest
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from savqa.data.scene import Regions, SceneGraph
 from savqa.exceptions import InputError
 from savqa.files import digest, read_json, write_json
 
-Record = TypeVar("Record", SceneGraph, Regions)
 Rows = Iterable[tuple[str, Mapping[str, np.ndarray]]]
 Rekey = Callable[[list[str]], list[list[str]]]
 
@@ -108,7 +107,7 @@ class Table:
         return digest([content.hexdigest(), self.keys]) == self.digest
 
 
-class Records(Mapping[str, Record], Generic[Record]):
+class Records[Record: (SceneGraph, Regions)](Mapping[str, Record]):
     """A table of scene graphs or of regions, by image id."""
 
     def __init__(self, folder: Path, kind: type[Record], words: Sequence[str]) -> None:

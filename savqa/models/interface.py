@@ -45,7 +45,7 @@ class Model(Network):
     """A subclass writes `batch` and `forward`. All the rest has a default."""
 
     terms: Sequence[str] = ("answer",)
-    outputs: tuple[str, ...] = ("heads.",)
+    without_muon: tuple[str, ...] = ("heads.",)
     reads: ClassVar[tuple[str, ...]] = ("graph",)  # of an image, beside the question: any of graph, features, photo
     uses: ClassVar[tuple[str, ...]] = ()  # the config keys that it reads, beyond the schedule and its own settings
     shape: ClassVar[tuple[str, ...]] = ()  # the keys that it must share with a run that it starts from

@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from random import Random
-from typing import TypeVar
 
 from savqa.data import english
 from savqa.questions.meanings import Meaning, Sense, Unaskable, is_plural, members, require
 from savqa.questions.taxonomy import RELATIONS
 from savqa.questions.world import Found, World, X, Y
 
-T = TypeVar("T")
 LEAD = 0.15  # by which the largest or the nearest must beat the next, as a logarithm
 MEASURES: dict[str, Callable[[World, int], float]] = {
     "size": lambda world, n: math.log(max(world.area(n), 1e-6)),
@@ -43,7 +41,7 @@ class Describer:
         self.world, self.rng, self.depth, self.plain = world, rng, depth, plain
         self.by_boxes = True  # GQA's open questions go by its edges alone.
 
-    def pick(self, options: Sequence[T]) -> T:
+    def pick[T](self, options: Sequence[T]) -> T:
         if not options:
             raise Unaskable
         return options[int(self.rng.random() * len(options))]
@@ -51,7 +49,7 @@ class Describer:
     def chance(self, p: float) -> bool:
         return self.rng.random() < p
 
-    def shuffled(self, *options: T) -> list[T]:
+    def shuffled[T](self, *options: T) -> list[T]:
         return self.rng.sample(options, len(options))
 
     def vary(self, label: str) -> str:

@@ -4,14 +4,12 @@ import os
 import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from savqa.hardware import CAN_FORK, Parcel, forked
 
-Job = TypeVar("Job")
-Batch = TypeVar("Batch")
 WORTHWHILE = 8  # batches for each loader, below which starting it costs more than it saves
 SHARED_MEMORY = "/dev/shm"  # through which batches pass. A container may have only 64 MB of it.
 NEEDED = {"cpu": 1 << 27, "cuda": 1 << 30}  # bytes of it for each loader
@@ -26,7 +24,7 @@ def _room(device: torch.device) -> int:
 
 
 @contextmanager
-def fed(
+def fed[Job, Batch](
     load: Callable[[Job], Batch],
     jobs: Iterable[Job],
     count: int,

@@ -16,7 +16,7 @@ ADAM_RMS = 0.2  # the usual size of Adam's update, at which both can share one l
 def make_optimiser(model: Network, schedule: Schedule) -> torch.optim.Optimizer:
     """Any weight decay is on matrices alone."""
     trained = [p for p in model.parameters() if p.requires_grad]
-    hidden = [layer for name, layer in model.named_modules() if not name.startswith(model.outputs)]
+    hidden = [layer for name, layer in model.named_modules() if not name.startswith(model.without_muon)]
     linear = {layer.weight for layer in hidden if isinstance(layer, nn.Linear) and schedule.optimiser == "muon"}
     groups: list[dict[str, Any]] = [
         {"params": [p for p in trained if p in linear]},

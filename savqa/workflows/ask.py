@@ -30,7 +30,7 @@ from savqa.workflows.graph import Grapher, Photo
 if TYPE_CHECKING:  # Only a figure waits for matplotlib.
     from matplotlib.figure import Figure
 
-Image = Photo | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
+type Image = Photo | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
 
 
 class Answers(Ranking):

@@ -29,7 +29,7 @@ from savqa.scene_graphs.labels import is_trained, labeller
 from savqa.scene_graphs.summary import summary
 from savqa.training.run import Run
 
-Photo = PathLike | PIL.Image.Image | np.ndarray
+type Photo = PathLike | PIL.Image.Image | np.ndarray
 MOST_DRAWN = 6  # photos in one figure
 
 

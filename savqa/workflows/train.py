@@ -60,10 +60,12 @@ def train(
     label this store. It returns the `Run`, or with `seeds` a list of so many, in `out`-seed0 and so on.
     """
     if seeds is not None:
-        arguments = locals() | {"seeds": None}
+        arguments = dict(locals(), seeds=None)
         check_count("seeds", seeds)
         first = make_plan(store, preset, config, set, {"seed": seed}, parts, init, generator).config.seed
-        return [train(**arguments | {"out": f"{Path(out)}-seed{n}", "seed": n}) for n in range(first, first + seeds)]
+        return [
+            train(**dict[str, Any](arguments, out=f"{Path(out)}-seed{n}", seed=n)) for n in range(first, first + seeds)
+        ]
     if str(out).startswith("builtin:"):
         raise InputError(f"{out} comes with savqa, and stays as it is. Give it as --init, with another --out.")
     out, options = Path(out).resolve(), {"graphs": graphs, "train.epochs": epochs, "seed": seed}

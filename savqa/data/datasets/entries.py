@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from savqa.data.datasets.archives import unpack_if_packed
 from savqa.exceptions import InputError
 from savqa.files import Nesting, PathLike, invalid_json
 
-T = TypeVar("T")
 SUFFIXES = (".json", ".jsonl")
 # What the official files, LLaVA, LAVIS and LXMERT call each field.
 QUESTION_ID = ("questionId", "question_id", "qid", "id")
@@ -34,7 +33,7 @@ def shards(path: Path) -> list[Path]:
     )
 
 
-def read_entries(
+def read_entries[T](
     path: PathLike, noun: str, id_keys: Collection[str], parse: Callable[[str, Any], T]
 ) -> Iterator[tuple[str, T]]:
     """Each entry's id, and what `parse` makes of the two."""

@@ -4,7 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from savqa.data.checks import MAX_CHARACTERS, check_limit, repaired
 from savqa.data.datasets.entries import BAD_ENTRY, as_answer, as_id, as_number, as_text, bad_entry, once_each
@@ -15,7 +15,6 @@ from savqa.metrics import Question, fold
 if TYPE_CHECKING:
     from savqa.data.datasets.dataset import Dataset
 
-T = TypeVar("T")
 Reader = Callable[[Path], Iterable[Question]]
 PROMPT = "Answer the question using a single word or phrase."  # which LLaVA's files add to each question
 
@@ -93,7 +92,7 @@ class QuestionFiles:
         return (q for path in self.paths for q in map(_tidy, self.read(path)) if q.image in self.images)
 
 
-def by_question(path: PathLike, what: str, found: Mapping[str, T], questions: Sequence[Question]) -> dict[str, T]:
+def by_question[T](path: PathLike, what: str, found: Mapping[str, T], questions: Sequence[Question]) -> dict[str, T]:
     """A file's entries under the questions' ids, though either lost its leading zeros. Each scored one needs one."""
     matched, ids = dict(found), {q.id for q in questions}
     if unmatched := ids - matched.keys():

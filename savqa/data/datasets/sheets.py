@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -17,7 +17,7 @@ from savqa.data.datasets.entries import as_answer
 from savqa.exceptions import InputError
 from savqa.files import PathLike, digest
 
-Sheet: TypeAlias = PathLike | pd.DataFrame
+type Sheet = PathLike | pd.DataFrame
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 COLUMNS = ("image", "question", "answer", "id", "split", "prediction", "confidence")  # in any case
 TITLE_ROWS = 30  # that may stand above the header

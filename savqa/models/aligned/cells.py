@@ -64,18 +64,21 @@ def cells(graph: Packed, words: np.ndarray, matches: Matches, matcher: Matcher) 
     boxes[object_slots], namesakes[object_slots] = graph.boxes, 1 / counts[group]
 
     one, word, other, tie, strength = _ties(graph, words, matches, matcher)
+    cell_slots = (question * size[0] + place + 1) * size[1] + own[item]
+    first_word = (lengths + 1).cumsum() - lengths
+    ties = (first_cell[one] + word) * TIES + tie
     other_slot = (graph.question[other] * size[0] + word + 1) * size[1] + own[other]
     return Cells(
         real=tensor(real),
         word_slots=tensor(np.flatnonzero(real)),
         object_slots=tensor(object_slots),
-        slots=tensor((question * size[0] + place + 1) * size[1] + own[item]),
-        word=tensor(((lengths + 1).cumsum() - lengths)[question] + place),
+        slots=tensor(cell_slots),
+        word=tensor(first_word[question] + place),
         object=tensor(item),
         boxes=tensor(boxes.reshape(len(words), -1, 4)),
         namesakes=tensor(namesakes.reshape(len(words), -1)),
         numbers=tensor(np.pad(matcher.number[words], [(0, 0), (1, 0)])[real]),
-        ties=tensor(np.stack([(first_cell[one] + word) * TIES + tie, other_slot], 1)),
+        ties=tensor(np.stack([ties, other_slot], 1)),
         strengths=tensor(strength.astype(np.float32)),
     )
 

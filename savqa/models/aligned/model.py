@@ -152,7 +152,7 @@ class Pointer(nn.Module):
 
 class AlignedVQA(Model):
     terms: Sequence[str] = ("aligned",)
-    outputs, shape = ("heads.", "bias.", "grounding.weights", "tallying."), SIZES
+    without_muon, shape = ("heads.", "bias.", "grounding.weights", "tallying."), SIZES
     slow_to_batch = True  # The alignment is about a third of a step.
 
     def __init__(self, setup: Setup) -> None:

@@ -5,11 +5,19 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv
-from torch_geometric.utils import softmax
 
 from savqa.layers import standard
 from savqa.models.selfgraph.batch import Bag, GATBatch
+
+SLOPE = 0.2  # of the leaky ReLU
+
+
+def softmax_within(logits: Tensor, group: Tensor, groups: int) -> Tensor:
+    """A softmax over the rows of each group. logits: [row, head]; group: [row]."""
+    zeros = logits.new_zeros(groups, logits.shape[1])
+    largest = zeros.scatter_reduce(0, group[:, None].expand_as(logits), logits.detach(), "amax", include_self=False)
+    odds = (logits - largest.index_select(0, group)).exp()
+    return odds / zeros.to(odds.dtype).index_add(0, group, odds).index_select(0, group)
 
 
 @dataclass(frozen=True)
@@ -55,18 +63,31 @@ class Arrows:
         )
 
 
-class GAT(GATConv):
-    """GATConv's weights and result, on `Arrows`."""
+class GAT(nn.Module):
+    """Each node attends to the arrows that end at it. With `root` it also passes on its own state."""
+
+    def __init__(self, width: int, heads: int, root: bool) -> None:
+        super().__init__()
+        self.heads, self.head_width = heads, width // heads
+        self.att_src, self.att_dst, self.att_edge = (
+            nn.Parameter(torch.empty(1, heads, self.head_width)) for _ in range(3)
+        )
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.lin, self.lin_edge = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
+        self.res = nn.Linear(width, width, bias=False) if root else None
+        matrices = [layer.weight for layer in (self.lin, self.lin_edge, self.res) if layer]
+        for weight in (*matrices, self.att_src[0], self.att_dst[0], self.att_edge[0]):
+            nn.init.xavier_uniform_(weight)
 
     def forward(self, x: Tensor, arrows: Arrows, kinds: Tensor) -> tuple[Tensor, Tensor]:
         """x: [node, width]; kinds: [kind, width]. Returns the new x, and the attention, [arrow, head]."""
-        h, e = (y.unflatten(1, (self.heads, self.out_channels)) for y in (self.lin(x), self.lin_edge(kinds)))
+        h, e = (y.unflatten(1, (self.heads, self.head_width)) for y in (self.lin(x), self.lin_edge(kinds)))
         logits = (
             (h * self.att_src).sum(-1).index_select(0, arrows.source)
             + (h * self.att_dst).sum(-1).index_select(0, arrows.target)
             + arrows.mean((e * self.att_edge).sum(-1))
         )
-        attention = softmax(F.leaky_relu(logits, self.negative_slope), arrows.target, num_nodes=len(x))
+        attention = softmax_within(F.leaky_relu(logits, SLOPE), arrows.target, len(x))
         heard = arrows.deliver(h.float(), attention) + self.bias
         return heard if self.res is None else heard + self.res(x), attention
 
@@ -77,7 +98,7 @@ class InstructedGAT(nn.Module):
     def __init__(self, width: int, heads: int, root: bool) -> None:
         super().__init__()
         self.steer = nn.Linear(width, 3 * width)
-        self.gat = GAT(width, width // heads, heads, edge_dim=width, add_self_loops=False, residual=root)
+        self.gat = GAT(width, heads, root)
 
     def forward(self, x: Tensor, arrows: Arrows, instruction: Tensor, graph: Tensor) -> tuple[Tensor, Tensor]:
         """x: [node, width]; instruction: [graph, width]; graph: [node]."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
 
 from savqa.config import Config
 from savqa.data.examples import Example
@@ -19,7 +18,7 @@ from savqa.models.explanations import Steps
 from savqa.models.interface import Model, Setup
 from savqa.models.selfgraph.batch import Bag, Batcher, GATBatch
 from savqa.models.selfgraph.encoders import BertQuestions, TransformerQuestions, layer_options
-from savqa.models.selfgraph.gat import Arrows, InstructedGAT
+from savqa.models.selfgraph.gat import Arrows, InstructedGAT, softmax_within
 from savqa.models.selfgraph.losses import TERMS, Predictor, between_views, spread
 from savqa.models.selfgraph.start import start_matching
 from savqa.models.selfgraph.views import Siamese, with_views
@@ -69,14 +68,14 @@ class GatedPooling(nn.Module):
         """[graph, graph width], which is zero for an empty graph, and the gates, [node]."""
         x = self.nodes(x).float()
         fit = self.gate(x * self.question(question).index_select(0, graph)).float()
-        gates = softmax(fit, graph, num_nodes=len(question))
+        gates = softmax_within(fit, graph, len(question))
         return x.new_zeros(len(question), x.shape[1]).index_add(0, graph, gates * x), gates[:, 0]
 
 
 class SelfGraphVQA(Model):
     """With the link regulariser, an edge is the mean of all predicates by the distribution of its own generator."""
 
-    gauges, outputs, training_only = ("spread/nodes", "spread/graphs"), (), ("predictor.",)
+    gauges, training_only = ("spread/nodes", "spread/graphs"), ("predictor.",)
     shape = (*SIZES, *DEPTHS, *BERT, "model.tied")
     predictor: Predictor  # h, which its training adds
 
@@ -94,6 +93,7 @@ class SelfGraphVQA(Model):
         self.attributes, self.boxes = nn.Linear(width, width), MLP(4, width, width)
         self.directions, self.itself = nn.Linear(width, 2 * width), nn.Parameter(torch.zeros(width))
         self.steps = nn.ModuleList(InstructedGAT(width, config.model.heads, own.root) for _ in range(own.instructions))
+        self.without_muon = tuple(f"steps.{n}.gat." for n in range(own.instructions))
         self.pooling = GatedPooling(width, own.graph_width)
         head = setup.parts.get("head", partial(answer_head, bend=nn.ELU))
         self.heads = nn.ModuleDict({"selfgraph": head(own.graph_width + width, len(setup.answers), config.model)})

@@ -29,7 +29,7 @@ def start_matching(model: Any) -> None:
     for step in model.steps:
         step.steer.weight[:width] = step.steer.weight[2 * width :] = 0.5 * same
         step.gat.lin.weight *= RESIDUAL
-        step.gat.lin.weight[:: step.gat.out_channels] = summing
+        step.gat.lin.weight[:: step.gat.head_width] = summing
         if step.gat.res is not None:
             step.gat.res.weight *= RESIDUAL
             step.gat.res.weight[::8] = summing
