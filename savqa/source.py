@@ -1,6 +1,7 @@
 """Hashes of code, so that what other code made never passes for current. Comments and docstrings do not count."""
 
 import ast
+import dataclasses
 import dis
 import inspect
 import sys
@@ -97,8 +98,18 @@ def own_code(part: Any) -> dict[str, str]:
 def _members(kind: type) -> Iterator[tuple[str, Any]]:
     yield kind.__name__, kind.__bases__
     for name, value in vars(kind).items():
-        if inspect.isfunction(value) or not name.startswith(("__", "_abc")):
+        hidden = _is_generated(name, value) if inspect.isfunction(value) else name.startswith(("__", "_abc"))
+        if not hidden:
             yield f"{kind.__name__}.{name}", value
+    if dataclasses.is_dataclass(kind):
+        for field in dataclasses.fields(kind):
+            yield f"{kind.__name__}.{field.name}", field.default_factory if callable(field.default_factory) else None
+
+
+def _is_generated(name: str, function: FunctionType) -> bool:
+    """Whether Python wrote this method. Such a one differs between its versions, and can hold line numbers."""
+    written = getattr(inspect.unwrap(function), "__code__", function.__code__).co_qualname
+    return name in ("__annotate_func__", "__replace__") or written.startswith("__create_fn__")
 
 
 def _reached(function: FunctionType, is_own: Any) -> Iterator[tuple[str, Any]]:

@@ -24,7 +24,9 @@ def first_hash(part: Any) -> str:
 
     def source(code: Any) -> Any:
         if inspect.isclass(code):
-            return [source(method) for method in vars(code).values() if inspect.isfunction(method)]
+            # Python keeps a class's annotations as a function, which it did not when format 1 was written.
+            members = (member for name, member in vars(code).items() if name != "__annotate_func__")
+            return [source(method) for method in members if inspect.isfunction(method)]
         return inspect.getsource(code).strip()
 
     try:

@@ -1,5 +1,6 @@
 import dataclasses
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from torch.testing import assert_close
 import savqa
 from savqa.data.scene import SceneGraph
 from savqa.models.selfgraph import losses
-from savqa.models.selfgraph.batch import correspond
+from savqa.models.selfgraph.batch import Bag, correspond
+from savqa.models.selfgraph.gat import GAT, Arrows, softmax_within
 from savqa.reports import pictures
 from savqa.reports.evaluation import Answerer
 from savqa.scene_graphs.noise import keep
@@ -21,6 +23,30 @@ from savqa.training.optimiser import make_optimiser
 
 EAST, NORTH, WEST, BETWEEN = [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [3.0, 4.0]
 LINK = SIAMESE | {"selfgraph.link": True}
+
+
+@pytest.mark.parametrize("root", [False, True])
+def test_the_gat_is_its_equation_node_by_node(root):
+    torch.manual_seed(0)
+    gat, x, (along, against, itself) = GAT(6, 2, root), torch.randn(4, 6), torch.randn(3, 3, 6)
+    edges, each = torch.tensor([[0, 1, 0], [1, 2, 2]]), torch.arange(3)
+    batch = SimpleNamespace(graph=torch.zeros(4, dtype=torch.long), edges=edges)
+    arrows = Arrows.of(batch, Bag(each, each, torch.ones(3)), along, against, itself[0])
+    listed = [*zip(*edges, along, strict=True), *zip(*edges.flip(0), against, strict=True)]
+
+    def heard(u):
+        sources, kinds = zip(*[(int(v), e) for v, end, e in listed if end == u], (u, itself[0]), strict=True)
+        h, e = gat.lin(x).view(4, 2, 3), gat.lin_edge(torch.stack(kinds)).view(-1, 2, 3)
+        scores = (h[[*sources]] * gat.att_src + h[u] * gat.att_dst + e * gat.att_edge).sum(-1)
+        weights = torch.nn.functional.leaky_relu(scores, 0.2).softmax(0)
+        return (weights[..., None] * h[[*sources]]).sum(0).flatten() + (gat.res(x[u]) if root else 0)
+
+    assert_close(gat(x, arrows, arrows.kinds)[0], torch.stack([*map(heard, range(4))]))
+
+
+def test_a_softmax_within_groups_survives_large_logits_and_empty_groups():
+    found = softmax_within(torch.tensor([[1e4], [-1e4], [1e4]]), torch.tensor([0, 2, 0]), 4)
+    assert found.tolist() == [[0.5], [1], [0.5]]
 
 
 def test_global_similarity_on_paper():

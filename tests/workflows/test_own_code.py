@@ -15,10 +15,13 @@ from torch import nn
 from torch.testing import assert_close
 
 import savqa
+from savqa.files import digest
 from savqa.models.attention import guided_attention
 from savqa.models.parts import Parts
 from savqa.reproduction.notebooks import execute
+from savqa.source import own_code
 from savqa.training import checkpoint
+from savqa.training.migrations import first_hash
 
 BLOCKS = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/changing-the-model.md").read_text(), re.S
@@ -215,6 +218,21 @@ def test_a_parts_hash_follows_an_import_inside_it(tmp_path, monkeypatch, use):
         return found
 
     assert record("a", 2) == record("b", 2) != record("c", 3)
+
+
+def test_what_python_adds_to_a_class_is_not_hashed(tmp_path, monkeypatch):
+    def part(name, lead="", field="words"):
+        (tmp_path / f"{name}.py").write_text(
+            f"{lead}from dataclasses import dataclass\n@dataclass\nclass Batch:\n    {field}: int\n"
+            "class Head:\n    width: int\n    def forward(self): return Batch(1)\n"
+        )
+        monkeypatch.syspath_prepend(tmp_path)
+        return importlib.import_module(name).Head
+
+    one, moved, other = part("one_head"), part("moved_head", lead="\n\n"), part("other_head", field="boxes")
+    assert own_code(one) == own_code(moved) != own_code(other)
+    assert not [name for name in own_code(one) if "__" in name]
+    assert first_hash(one) == digest(["def forward(self): return Batch(1)"])  # as format 1 has it
 
 
 def test_parts_that_differ_in_a_closure_are_other_models(store, tmp_path):
