@@ -3,10 +3,12 @@
 import os
 import secrets
 import shutil
+import signal
 import site
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -47,6 +49,9 @@ def session(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
         stack.enter_context(environment(QUICK))
+        if threading.current_thread() is threading.main_thread():
+            # Ray Train leaves its own handler behind, which at a later Ctrl-C would start a Ray with the defaults.
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT) or signal.SIG_DFL)
         if not ray.is_initialized():
             if address and address != "local":
                 _join(stack, address)

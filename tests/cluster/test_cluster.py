@@ -61,7 +61,8 @@ def address():
         Path(folder, "ray").mkdir()
         options = {"num_cpus": 1, "object_store_memory": 1 << 27, "node_ip_address": "127.0.0.1"}
         with unprobing(folder):
-            cluster = Cluster(True, head_node_args=options | {"include_dashboard": False})
+            # A forked process drops the exit handlers, and would crash as it freed the nodes that they hold.
+            cluster = Cluster(True, head_node_args=options | {"include_dashboard": False}, shutdown_at_exit=False)
             cluster.add_node(**options)
         try:
             yield cluster.address
@@ -105,7 +106,9 @@ def test_a_killed_worker_is_replaced_and_the_run_ends_as_one(address, server, st
         return head
 
     options = {"graphs": "true", "set": SIAMESE, "epochs": 3, "parts": {"head": mortal_head}}
+    interrupt = signal.getsignal(signal.SIGINT)
     run = train(store, out, workers=2, address=address, track=True, **options)
+    assert signal.getsignal(signal.SIGINT) is interrupt
     nodes, processes = map(set, zip(*(path.name.split() for path in notes.iterdir()), strict=True))
     assert (len(nodes), len(processes), run.finished) == (2, 4, True)
     assert [row["epoch"] for row in run.curves()[1:]] == [1, 2, 3]

@@ -28,6 +28,8 @@ def test_a_model_that_is_too_sure_is_tempered(store, tmp_path):
             last = [layer for layer in head.modules() if isinstance(layer, torch.nn.Linear)][-1]
             last.weight *= 2
             last.bias *= 2
+        for weight in model.tie.parameters():  # They add to the logits too.
+            weight *= 2
     write_tensors(tmp_path / "louder" / WEIGHTS, model.weights())
     fresh.kind.finish(fresh, fit_here(CPU))
     assert (
