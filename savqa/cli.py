@@ -45,7 +45,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 @app.command()
 def demo(
     out: Annotated[Path, Option(help="Where the data, runs and report go.")] = Path("savqa-demo"),
-    store: Annotated[Path | None, Option(help="Your own store, in place of made-up scenes.")] = None,
+    store: Annotated[Path | None, Option(help="Your own store, in place of toy scenes.")] = None,
     preset: Annotated[str | None, Option(help="By default: demo, or with --store, paper-quick.")] = None,
     workers: Annotated[int | None, Option(help="By default two, or one where two do not fit.")] = None,
     device: Device = "auto",

@@ -1,4 +1,4 @@
-"""Executes the notebooks on the made-up scenes, and keeps small copies of their outputs in them.
+"""Executes the notebooks on the toy scenes, and keeps small copies of their outputs in them.
 
 python scripts/refresh_notebooks.py [OUT]    # Finished work in OUT is reused. Some outputs are times: run it idle.
 """
@@ -16,7 +16,7 @@ from PIL import Image
 from savqa.reproduction.experiments import EXPERIMENTS
 from savqa.reproduction.notebooks import execute, notebooks
 from savqa.reproduction.study import Study
-from savqa.workflows.demo import made_up_store
+from savqa.workflows.demo import toy_store
 from savqa.workflows.reproduce import train_jobs
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -53,10 +53,10 @@ def refresh(source: Path, out: Path, **parameters: Any) -> None:
 
 with tempfile.TemporaryDirectory() as scratch:
     out = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
-    study = Study(made_up_store(out), out, "demo")
+    study = Study(toy_store(out), out, "demo")
     train_jobs(study, study.jobs(EXPERIMENTS.values(), seeds=1), WORKERS)
     for source in notebooks():
         refresh(source, out, workers=WORKERS)
     refresh(*notebooks("ask"), out)
-    figure = nbformat.read(*notebooks("06-*"), 4).cells[-1].outputs[-1].data["image/png"]
+    figure = nbformat.read(*notebooks("ask"), 4).cells[-1].outputs[-1].data["image/png"]
     (ROOT / "docs" / "answer.png").write_bytes(base64.b64decode(figure))

@@ -36,7 +36,7 @@ def sharper(q, k, v, graph):
 out = Path(sys.argv[1])
 with tempfile.TemporaryDirectory() as scratch:
     scenes, vectors, rng = Path(scratch, "scenes"), Path(scratch, "vectors.txt"), np.random.default_rng(0)
-    write_dataset(scenes, {"train": 12, "val": 2})
+    write_dataset(scenes, {"train": 12, "val": 2}, noise=0)
     vectors.write_text("".join(f"{w} {' '.join(map(str, rng.normal(size=8)))}\n" for w in (*COLORS, *SHAPES, *SIZES)))
     store = savqa.prepare("gqa", scenes, out / "store", vectors=vectors)
     expected, resumed = {}, {}

@@ -31,7 +31,7 @@ def caplog(caplog, monkeypatch):
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "scenes"
-    write_dataset(folder, {"train": 80, "val": 25, "testdev": 10})
+    write_dataset(folder, {"train": 80, "val": 25, "testdev": 10}, noise=0)  # so that seconds of training get somewhere
     return folder
 
 

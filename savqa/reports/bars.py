@@ -22,7 +22,8 @@ def accuracy_by_type(scores: Mapping[str, Any]) -> Figure:
     unit = " words" if table == "by_words" else ""
     counts = scores["counts"][table]
     _bars(ax, {f"{key}{unit} (n = {counts[key]:,})": value for key, value in scores[table].items()}, "%.1f")
-    ax.set(xlim=(0, 108), xlabel="accuracy (%)", title=f"{scores['split']}, graphs: {scores['graphs']}")
+    title = f"{setting(scores, scores['questions'])}; graphs: {scores['graphs']}"
+    ax.set(xlim=(0, 108), xlabel="accuracy (%)", title=title)
     return figure
 
 
@@ -38,7 +39,7 @@ def against_baselines(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
 
 
 @styled
-def split_summary(split: Split, top: int = 12) -> Figure:
+def split_summary(split: Split, top: int = 12, data: str = "") -> Figure:
     """The commonest answers, object names and predicates of a split."""
     scenes = list(split.graphs.values())
     counts = {
@@ -46,7 +47,8 @@ def split_summary(split: Split, top: int = 12) -> Figure:
         "Objects": Counter(name for scene in scenes for name in scene.names[:, 0].tolist()),
         "Relations": Counter(predicate for scene in scenes for predicate in scene.edges[:, 1].tolist()),
     }
-    figure, axes = panels(1, 3, 10, 3.6)
+    figure, axes = panels(1, 3, 10, 3.8)
+    figure.suptitle(f"{data}, {split.name}" if data else split.name, fontsize=11)
     for ax, (title, count) in zip(axes, counts.items(), strict=True):
         _bars(ax, {split.words[word]: n for word, n in count.most_common(top)}, "%d")
         ax.set(title=title, xticks=[])

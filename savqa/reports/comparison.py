@@ -37,9 +37,12 @@ class Scored:
         return setting(self.scores, len(self.marks.credits))
 
 
+def data_name(name: str, toy: bool) -> str:
+    return f"{name} (toy)" if toy and "toy" not in name else name
+
+
 def setting(scores: Mapping[str, Any], questions: int) -> str:
-    data = f"{scores['data']} (toy)" if scores["made_up"] else scores["data"]
-    return f"{data}, {scores['split']}, {questions:,} questions"
+    return f"{data_name(scores['data'], scores['made_up'])}, {scores['split']}, {questions:,} questions"
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,13 @@ from savqa.training.space import RUNGS
 
 
 @styled
-def training_curves(rows: Sequence[Mapping[str, float]]) -> Figure:
+def training_curves(rows: Sequence[Mapping[str, float]], data: str = "") -> Figure:
     """Each loss term and each held-out score of any training, by epoch."""
     titles = {"loss/": "Training loss", "held_out/": "Held-out images (%)"}
     if "spread/nodes" in rows[-1]:
         titles["spread/"] = "Spread (0 is a collapse)"
-    figure, axes = panels(1, len(titles), 4 + 3 * len(titles), 3.4)
+    figure, axes = panels(1, len(titles), 4 + 3 * len(titles), 3.6)
+    figure.suptitle(data, fontsize=11)
     for ax, (prefix, title) in zip(axes, titles.items(), strict=True):
         for name in dict.fromkeys(key for row in rows for key in row if key.startswith(prefix)):
             if name != "held_out/examples":
@@ -36,15 +37,16 @@ def training_curves(rows: Sequence[Mapping[str, float]]) -> Figure:
 
 
 @styled
-def learning_curves(models: Mapping[str, Sequence[Run]]) -> Figure:
+def learning_curves(models: Mapping[str, Sequence[Run]], data: str = "") -> Figure:
     """Each model's runs by their number of training questions, and the last of them by seconds of training."""
     figure, (by_questions, by_seconds) = panels(1, 2, 10, 3.8, sharey=True)
+    figure.suptitle(data, fontsize=11)
     for name, runs in models.items():
         scored = [(run.manifest["questions"], s["accuracy"], s["margin"] or 0) for run in runs if (s := run.scores)]
         by_questions.errorbar(*zip(*scored or [(math.nan,) * 3], strict=True), marker="o", capsize=3, label=name)
         by_seconds.plot(*_held_out(runs[-1], "seconds"), marker=".", label=name)
-    by_questions.set(title="Scored split, with 95% margins", xlabel="real training questions", ylabel="accuracy (%)")
-    by_questions.set(xlim=(0, None), ylim=(0, 102))
+    by_questions.set(title="Scored split, with 95% margins", xlabel="training questions, apart from made-up ones")
+    by_questions.set(ylabel="accuracy (%)", xlim=(0, None), ylim=(0, 102))
     by_seconds.set(title="Held-out training images", xlabel="seconds of training")
     by_seconds.legend(fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -30,7 +30,7 @@ def write_report(path: Path, notebooks: Sequence[Path], title: str, note: str) -
         headings.append(heading.source.splitlines()[0].lstrip("# "))
         book.cells += cells
     for n, cell in enumerate(book.cells):
-        cell.id, cell.metadata.alt = str(n), "The figure that the code above draws"
+        cell.id = str(n)
     exporter = nbconvert.HTMLExporter(
         template_name="basic",
         template_file=str(Path(__file__).with_name("report.html.j2")),
@@ -58,7 +58,8 @@ class _MathML(IPythonRenderer):
     """nbconvert leaves maths to MathJax, which a browser would have to fetch."""
 
     def block_math(self, body: str) -> str:
-        return convert(body, display="block")
+        # A browser stretches brackets only with a maths font, which few have. The page's style draws them.
+        return convert(body.replace("{pmatrix}", "{matrix}"), display="block")
 
     def inline_math(self, body: str) -> str:
         return convert(body)

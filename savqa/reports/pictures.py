@@ -47,16 +47,21 @@ def examples(store: Store, split: str, count: int = 3) -> Figure:
 
 @styled
 def graphs(named: Mapping[str, Labelled]) -> Figure:
-    """Fig. 3: each graph above its adjacency matrix."""
+    """Fig. 3: each graph above its adjacency matrix. An arrow is a link that goes one way."""
     figure, axes = panels(2, len(named), 5 * len(named) if len(named) < 3 else 13, 9)
     for (title, (labels, adjacency)), top, bottom in zip(named.items(), axes, axes[len(named) :], strict=False):
-        graph = nx.from_numpy_array(adjacency & ~np.eye(len(labels), dtype=bool))
-        places = nx.forceatlas2_layout(graph, seed=0, gravity=3, max_iter=300) if len(labels) > 1 else {0: (0, 0)}
-        if labels:
-            nx.draw_networkx_edges(graph, places, ax=top, edge_color="0.75", node_size=0)
-        for n, label in enumerate(labels):
-            box = {"boxstyle": "round,pad=0.2", "facecolor": "#dcebf7", "edgecolor": "none"}
-            top.text(*places[n], label, ha="center", va="center", fontsize=8, bbox=box)
+        links = adjacency & ~np.eye(len(labels), dtype=bool)
+        graph = nx.from_numpy_array(links | links.T)
+        # Parts that no path joins are placed as if three links did.
+        apart = {a: dict.fromkeys(graph, 3) | dict(found) for a, found in nx.shortest_path_length(graph)}
+        places = nx.kamada_kawai_layout(graph, apart) if len(labels) > 1 else {0: (0, 0)}
+        box = {"boxstyle": "round,pad=0.2", "facecolor": "#dcebf7", "edgecolor": "none"}
+        nodes = [top.text(*places[n], x, ha="center", va="center", size=9, bbox=box) for n, x in enumerate(labels)]
+        for a, b in graph.edges:
+            ends = {"patchA": nodes[a].get_bbox_patch(), "patchB": nodes[b].get_bbox_patch()}
+            shape = "-" if links[a, b] == links[b, a] else "-|>" if links[a, b] else "<|-"
+            arrow = {"arrowstyle": shape, "color": "0.75" if shape == "-" else "0.35", **ends}
+            top.annotate("", places[b], places[a], arrowprops=arrow)
         top.update_datalim(list(places.values()))
         top.autoscale_view()
         top.set_title(title)
@@ -69,7 +74,8 @@ def graphs(named: Mapping[str, Labelled]) -> Figure:
 def masks(stages: Masks, image: Sequence[str], question: Sequence[str]) -> Figure:
     """Fig. 4 (c): G in each stage. A row attends to the columns that are filled in."""
     labels = [*image, *question]
-    figure, axes = panels(1, 3, 13, 4.8)
+    figure, (*axes, spare) = panels(2, 2, 10, 10)
+    spare.axis("off")
     for ax, mask, title in zip(axes, stages, ("1. Question", "2. Cross-modality", "3. All four regions"), strict=True):
         _matrix(ax, np.pad(mask, (len(labels) - len(mask), 0)), labels, labels, "Greens", vmax=1.4)
         ax.axhline(len(image) - 0.5, color="black", linewidth=0.8)
@@ -157,7 +163,7 @@ def _answers(ax: Axes, ranking: Ranking, streams: Mapping[str, Ranking]) -> None
 
 
 @styled
-def scenes(found: Sequence[tuple[Path, SceneGraph]]) -> Figure:
+def scenes(found: Sequence[tuple[Path | None, SceneGraph]]) -> Figure:
     """Each photo with its graph's first objects, beside those as a graph."""
     figure, axes = panels(len(found), 2, 12, 5 * len(found))
     for (path, scene), photo, graph in zip(found, axes[::2], axes[1::2], strict=True):
@@ -165,6 +171,16 @@ def scenes(found: Sequence[tuple[Path, SceneGraph]]) -> Figure:
         labels = [f"{n:02} {scene.words[scene.names[n, scene.confidences[n].argmax()]]}" for n in shown]
         draw_photo(photo, path, scene.boxes[shown], labels)
         draw_scene(graph, scene, shown, labels)
+    return figure
+
+
+@styled
+def photos(named: Mapping[str, Image.Image]) -> Figure:
+    figure, axes = panels(1, len(named), 10, 0.5 + 7 / len(named))
+    for ax, (title, photo) in zip(axes, named.items(), strict=True):
+        ax.imshow(photo)
+        ax.set_title(title)
+        ax.axis("off")
     return figure
 
 
@@ -185,13 +201,13 @@ def draw_scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence
                 "", places[b], places[a], arrowprops={"arrowstyle": "-|>", "color": "0.6", "shrinkA": 26, "shrinkB": 26}
             )
             box, (x, y) = {"facecolor": "white", "edgecolor": "none", "pad": 1}, 0.58 * places[a] + 0.42 * places[b]
-            ax.text(x, y, scene.words[predicate], ha="center", va="center", fontsize=7, bbox=box)
+            ax.text(x, y, scene.words[predicate], ha="center", va="center", fontsize=9, bbox=box)
     likeliest = scene.attributes[np.argsort(-scene.attribute_confidences, kind="stable")]
     for n, label, color in zip(objects, labels, PALETTE, strict=False):
         about = [scene.words[attribute] for owner, attribute in likeliest if owner == n][:2]
         style = {"boxstyle": "round", "facecolor": "white", "edgecolor": color, "linewidth": 2}
         (x, y), text = places[n], f"{label}\n{', '.join(about)}".strip()
-        ax.text(x, y, text, ha="center", va="center", fontsize=8, bbox=style)
+        ax.text(x, y, text, ha="center", va="center", fontsize=9, bbox=style)
     ax.set(title=f"Scene graph: {len(objects)} of {len(scene.boxes)} objects", xlim=(-1.3, 1.3), ylim=(-1.25, 1.25))
     ax.axis("off")
 
@@ -218,7 +234,7 @@ def _matrix(
     image = ax.imshow(values, cmap=colors, vmin=0, interpolation="nearest", **options)
     for axis, labels, rotation in ((ax.yaxis, rows, 0), (ax.xaxis, columns, 90)):
         if len(labels) <= MOST_TICKS:
-            axis.set_ticks(range(len(labels)), labels, rotation=rotation, fontsize=8 if len(labels) < 25 else 6)
+            axis.set_ticks(range(len(labels)), labels, rotation=rotation, fontsize=9 if len(labels) < 30 else 7)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return image

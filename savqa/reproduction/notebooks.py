@@ -16,6 +16,7 @@ from savqa.reproduction import toy
 
 log = logging.getLogger(__name__)
 TITLE = "SA-VQA and SelfGraphVQA on "
+FOLDER = Path(str(files("savqa.notebooks"))).resolve()
 
 
 def check_folder(out: Path, store: Store | None) -> None:
@@ -69,7 +70,7 @@ def narrate(sources: Sequence[Path], store: Store, out: Path, preset: str, worke
     executed = [path for source in notebooks() if _ended(path := out / "notebooks" / source.name, store, preset)]
     name = store.manifest["name"]
     note = (
-        "The scenes and questions here are made up. Their scores show that the parts work, and say nothing about GQA."
+        "The scores here are on toy scenes of colored shapes. They show that the parts work, and say nothing about GQA."
         if store.manifest["made_up"]
         else f"Every score here was measured on {name}, except where it is marked as the paper's."
     )
@@ -89,7 +90,7 @@ def _ended(notebook: Path, store: Store, preset: str) -> bool:
 
 def notebooks(pattern: str = "[0-9]*") -> list[Path]:
     """By default the numbered ones, which tell one story and take the same parameters."""
-    return sorted(Path(str(files("savqa.notebooks"))).glob(f"{pattern}.ipynb"))
+    return sorted(FOLDER.glob(f"{pattern}.ipynb"))
 
 
 def execute(source: Path, target: Path, **parameters: Any) -> Path:

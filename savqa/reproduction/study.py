@@ -19,7 +19,7 @@ from savqa.metrics import Marks
 from savqa.models.parts import UserParts
 from savqa.presets import PRESETS
 from savqa.progress import quiet
-from savqa.reports.comparison import Scored
+from savqa.reports.comparison import Scored, data_name
 from savqa.reports.evaluation import Answerer
 from savqa.reproduction.experiments import Experiment, families
 from savqa.source import package_code
@@ -55,6 +55,7 @@ class Study:
     def __init__(self, store: Store, out: PathLike, preset: str, device: str = "auto") -> None:
         self.store, self.out, self.preset, self.device = store, Path(out).resolve(), preset, device
         self.families = families(preset)
+        self.data = data_name(store.manifest["name"], store.manifest["made_up"])
 
     def job(self, experiment: Experiment, seed: int = 0) -> Job:
         """Raises an InputError that says why, where this store cannot carry the experiment."""

@@ -50,9 +50,9 @@ class _Sheet:
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], *notes: str) -> Table:
         rows = list(rows)
-        here = [f"Here: {'; '.join(self.settings)}; at the size of {self.study.preset}."] if self.settings else []
+        here = [f"Scored on {'; '.join(self.settings)}; at the size of {self.study.preset}."] if self.settings else []
         reasons = [f"Not run ({', '.join(names)}): {reason}" for reason, names in self.reasons.items()]
-        return Table(title, columns, rows, [*here, *notes, *reasons])
+        return Table(f"{title}. Here: {self.study.data}", columns, rows, [*here, *notes, *reasons])
 
 
 def _number(value: float | None) -> str:
@@ -60,7 +60,7 @@ def _number(value: float | None) -> str:
 
 
 def _columns(base: str) -> list[str]:
-    return ["", "reported", "here", f"against {base}", "made-up questions", f"against {base}", "seeds"]
+    return ["", "reported, on GQA", "here", f"against {base}", "made-up questions", f"against {base}", "seeds"]
 
 
 def _row(label: str, reported: float | None, found: Both, base: Both) -> list[str]:
@@ -102,7 +102,7 @@ def claims(study: Study) -> Table:
         f"or below {SMALL:g} points where the paper gives none. A match holds if the interval is above -{SMALL:g}, and "
         "fails if it is below that."
     )
-    columns = ["", "reported", "here", "verdict", "made-up questions", "verdict"]
+    columns = ["", "reported, on GQA", "here", "verdict", "made-up questions", "verdict"]
     return sheet.table("The papers' claims, in points of accuracy", columns, rows, rule)
 
 
@@ -119,17 +119,20 @@ def guidance(study: Study) -> Table:
 
 
 def table_1(study: Study) -> Table:
-    sheet, dataset, rows = _Sheet(study), study.store.manifest["dataset"], []
+    sheet, manifest, rows = _Sheet(study), study.store.manifest, []
+    dataset = "toy" if manifest["made_up"] else manifest["dataset"]
     for name, title in (("gqa", "GQA"), ("vqa2", "VQA-v2")):
         found = sheet.find(paper.SAVQA) if name == dataset else []
         rows += [[f"{title}, {kind}", _number(x), _sub_score(found, kind)] for kind, x in paper.TABLE_1[name].items()]
+    if dataset == "toy":
+        rows.append(["Toy scenes, accuracy", "-", _sub_score(sheet.find(paper.SAVQA), "accuracy")])
     others = [
         f"Other work on {name}, as the paper reports it and not run here (* pre-trained): "
         + ", ".join(f"{method} {value}" for method, value in paper.OTHER_METHODS[key].items())
         for key, name in (("gqa", "GQA"), ("vqa2", "VQA-v2"))
     ]
     notes = [
-        f"The paper scores GQA's test and VQA-v2's test-dev. The store is {dataset}'s, so the other is not run.",
+        "The paper scores GQA's test and VQA-v2's test-dev. Only the store's own data set is run here.",
         "A figure is unavailable where most questions lack their type.",
     ]
     return sheet.table("SA-VQA, Table 1: overall accuracy", ["", "reported", "here"], rows, *notes, *others)

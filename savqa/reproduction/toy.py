@@ -68,14 +68,18 @@ def draw_scene(rng: Random) -> tuple[Image.Image, dict[str, Any]]:
     return photo, {"width": photo.width, "height": photo.height, "objects": objects}
 
 
-def detect(photo: Image.Image) -> dict[str, np.ndarray]:
-    """A region for each blob of ink. It is named by how much of its box it fills, which confuses like shapes."""
+def detect(photo: Image.Image, noise: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """A region for each blob of ink. It is named by how much of its box it fills, which confuses like shapes.
+
+    It sees the outline through `noise`, so that, as with a real detector, no training gets every name right.
+    """
     pixels = np.asarray(photo, np.float32)
     blobs, _ = ndimage.label(np.abs(pixels - PAPER).sum(-1) > 100)
     regions = []
     for n, (rows, columns) in enumerate(ndimage.find_objects(blobs), 1):
         ink = blobs[rows, columns] == n
-        names = _likeness(np.abs(FILLS - ink.mean()), 0.03)
+        grain = rng.normal(0, noise, (6, 6))
+        names = _likeness(np.abs(FILLS - ink.mean() - grain.mean()), 0.03)
         colors = _likeness(np.linalg.norm(list(COLORS.values()) - pixels[rows, columns][ink].mean(0), axis=1), 30)
         outline = np.asarray(Image.fromarray(ink.astype(np.float32)).resize((6, 6), Image.Resampling.BOX))
         size = max(ink.shape) / CELL
@@ -86,7 +90,7 @@ def detect(photo: Image.Image) -> dict[str, np.ndarray]:
                 "attrs_id": colors.argmax(),
                 "attrs_conf": colors.max(),
                 "boxes": [columns.start, rows.start, columns.stop, rows.stop],
-                "features": np.concatenate([outline.ravel(), 3 * colors, [6 * size - 3]]),
+                "features": np.concatenate([(outline + grain).ravel(), 3 * colors, [6 * size - 3]]),
             }
         )
     return {
@@ -106,9 +110,10 @@ def _fill(points: np.ndarray) -> float:
 
 FILLS = np.array([_fill(np.array(points)) for points in SHAPES.values()])
 
-SCENES, STORE = "made-up-scenes", "store"  # in the notebooks' folder
+SCENES, STORE = "toy-scenes", "toy-store"  # in the notebooks' folder
 IMAGES = {"train": 800, "val": 100, "testdev": 100}
 QUESTIONS = 6  # an image
+NOISE = 0.35  # at which about one in seven of the generator's first names is wrong
 EASY: Mapping[Skill, float] = {
     queries.name_by_category: 3,
     queries.attribute: 3,
@@ -118,20 +123,20 @@ EASY: Mapping[Skill, float] = {
 }
 
 
-def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 0) -> None:
+def write_dataset(folder: Path, images: Mapping[str, int] = IMAGES, seed: int = 0, noise: float = NOISE) -> None:
     kinds = dict.fromkeys(COLORS, ("color",)) | dict.fromkeys(SIZES, ("size",))
     near = {label: [other for other in group if other != label] for group in (SHAPES, COLORS, SIZES) for label in group}
     knowledge = Knowledge(list(SHAPES), dict.fromkeys(SHAPES, ("object",)), kinds, near)
     rng, maker = Random(seed), QuestionMaker(knowledge, seed, depth=1, skills=EASY, style="plain")
     (folder / "images").mkdir(parents=True)
-    rows = []
+    rows, grains = [], np.random.default_rng(seed)
     for split, count in images.items():
         graphs: dict[str, Any] = {}
         questions: dict[str, Any] = {}
         for image in (f"{split}{n}" for n in range(count)):
             photo, graphs[image] = draw_scene(rng)
             photo.save(folder / "images" / f"{image}.jpg", quality=95)
-            regions = detect(photo)
+            regions = detect(photo, noise, grains)
             columns = [base64.b64encode(values.tobytes()).decode() for values in regions.values()]
             fields = [image, photo.height, photo.width, *columns[:4], len(regions["boxes"]), *columns[4:]]
             rows.append("\t".join(map(str, fields)) + "\n")

@@ -1,4 +1,4 @@
-"""The notebooks that tell the papers, on made-up scenes."""
+"""The notebooks that tell the papers, on toy scenes."""
 
 import logging
 from pathlib import Path
@@ -12,7 +12,7 @@ from savqa.reproduction.notebooks import check_folder, narrate, notebooks
 from savqa.workflows.prepare import prepare
 
 log = logging.getLogger(__name__)
-STORY = "0[1-8]-*"  # The later notebooks train dozens of models; `reproduce` executes those too.
+STORY = "0[0-8]-*"  # The later notebooks train dozens of models; `reproduce` executes those too.
 
 
 def demo(
@@ -30,12 +30,12 @@ def demo(
     own = Store(store) if store else None
     check_folder(out, own)
     with exclusive(out, "writing a report into"):
-        return narrate(notebooks(STORY), own or made_up_store(out), out, preset, workers, device)
+        return narrate(notebooks(STORY), own or toy_store(out), out, preset, workers, device)
 
 
-def made_up_store(out: Path) -> Store:
+def toy_store(out: Path) -> Store:
     toy.check_folder(out)
     if (out / toy.STORE).exists():
         return Store(out / toy.STORE)
-    log.info("Drawing made-up scenes in %s", out)
+    log.info("Drawing toy scenes in %s", out)
     return prepare("gqa", build_once(out / toy.SCENES, toy.write_dataset), out / toy.STORE)

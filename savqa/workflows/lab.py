@@ -3,15 +3,17 @@
 import ast
 import inspect
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
+import numpy as np
 from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
 from savqa.config import Config
-from savqa.data.division import annotated_images, complete
+from savqa.data.division import annotated_images, complete, divide
 from savqa.data.examples import Example, Examples
 from savqa.data.scene import SceneGraph, match
 from savqa.data.stage import open_graphs
@@ -22,24 +24,31 @@ from savqa.hardware import choose_device
 from savqa.models.parts import UserParts
 from savqa.models.sa_vqa.selection import train_sns, weighed_graphs
 from savqa.reproduction.experiments import EXPERIMENTS, Experiment, families
+from savqa.reproduction.notebooks import FOLDER
 from savqa.reproduction.study import Study
 from savqa.scene_graphs.stages import predicted_graphs, train_generator
 from savqa.training.plan import Plan
 from savqa.training.run import Run
 from savqa.training.stages import pretrainer
-from savqa.workflows.demo import made_up_store
+from savqa.workflows.demo import toy_store
 from savqa.workflows.reproduce import train_jobs
 from savqa.workflows.train import train
+
+COFFEE = FOLDER / "coffee.jpg"  # by Rachel Michetti, CC0. Its graph, coffee.json, is model-labelled.
 
 
 class Lab(Study):
     """A study that trains what a notebook asks for. Without a store, it draws and prepares the toy scenes."""
 
-    def __init__(self, store: PathLike | None, out: PathLike, preset: str | None, workers: int, device: str) -> None:
+    def __init__(
+        self, store: PathLike | None, out: PathLike | None, preset: str | None, workers: int, device: str
+    ) -> None:
         refuse_unknown_parameters(inspect.signature(Lab).parameters)
+        # Jupyter starts a notebook in its own folder, and `make demo` works one above that.
+        out = out or (FOLDER.parent if Path.cwd() == FOLDER else Path()) / "savqa-demo"
         preset = preset or ("paper-quick" if store else "demo")
         config, self.workers = families(preset)["savqa"], workers
-        super().__init__(Store(store) if store else made_up_store(Path(out).resolve()), out, preset, device)
+        super().__init__(Store(store) if store else toy_store(Path(out).resolve()), out, preset, device)
         self.config = Plan(self.store, config).config
 
     def train(
@@ -61,7 +70,7 @@ class Lab(Study):
         """This lab, or one on the toy scenes if its store has nothing to train a generator on."""
         if annotated_images(self.store, self.config)[0]:
             return self
-        print(f"{self.store.manifest['name']} has no regions with graphs, so this notebook uses MADE-UP scenes.")
+        print(f"{self.store.manifest['name']} has no regions with graphs, so this notebook uses the TOY scenes.")
         return Lab(None, self.out, None, self.workers, self.device)
 
     def supernodes(self) -> tuple[Path, Path, Path]:
@@ -73,7 +82,7 @@ class Lab(Study):
         return generator, sns, weighed_graphs(store, "train", config, graphs, generator, sns, training=True)
 
     def held_out_supernodes(self, graphs: Path, count: int = 3) -> tuple[Path | None, SceneGraph, dict[int, str]]:
-        """A held-out image: its photo, its predicted graph, and the true names of a few of its regions."""
+        """A held-out image, if possible with a wrong first name: its photo, its graph, and some regions' true names."""
         training, held_out = annotated_images(self.store, self.config)
         predicted, true = open_graphs(graphs)[1], self.store.split("train").graphs
 
@@ -82,20 +91,36 @@ class Lab(Study):
             regions = {int(found[n]): int(n) for n in (found >= 0).nonzero()[0][::-1]}  # each object's first
             return {n: true[image].name(found[n]) for n in sorted(regions.values())[:count]}
 
-        image = max(held_out[:20] or training[:20], key=lambda image: len(truths(image)))
+        def telling(image: str) -> tuple[bool, int]:
+            named = truths(image)
+            return any(predicted[image].name(n) != name for n, name in named.items()), len(named)
+
+        image = max(held_out[:20] or training[:20], key=telling)
         return self.store.photo(image), predicted[image], truths(image)
 
     def small_example(self, objects: int = 3) -> Example:
-        """A training question whose true graph is small enough to draw."""
+        """The question that the notebooks follow, with its image's true graph."""
+        row = self.small_row(objects)
+        examples = Examples(self.store, "train", self.config.set({"graphs": "true"}), None)
+        return replace(
+            examples[row], photo=self.store.photo(examples.image(row)), answers=examples.split.answers_to(row)
+        )
+
+    def small_row(self, objects: int = 3) -> int:
+        """Its place in the training split. It is held out, small enough to draw, and names a relation."""
         config = self.config.set({"graphs": "true"})
         examples = Examples(self.store, "train", config, None)
-        rows = complete(examples.split, self.store, config).nonzero()[0][:5000]
+        rows = complete(examples.split, self.store, config).nonzero()[0]
+        held_out = np.intersect1d(rows, divide(self.store, self.config)[1])
 
-        def distance(row: int) -> tuple[bool, int]:
-            scene = examples[row].scene
-            return not (len(scene.edges) and len(scene.attributes)), abs(len(scene.boxes) - objects)
+        def distance(row: int) -> tuple[bool, int, bool, int]:
+            example = examples[row]
+            scene, text = example.scene, example.text
+            bare = not (len(scene.edges) and len(scene.attributes))
+            unrelated = not any(scene.words[predicate] in text for predicate in scene.edges[:, 1])
+            return bare, abs(len(scene.boxes) - objects), unrelated, len(text)
 
-        return examples[min(rows, key=distance, default=0)]
+        return int(min((held_out if len(held_out) else rows)[:5000], key=distance, default=0))
 
 
 def show(*code: Any) -> None:

@@ -9,9 +9,11 @@ import venv
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from random import Random
 from zipfile import ZipFile
 
 import nbformat
+import numpy as np
 import papermill
 import pytest
 from helpers import editing, mlflow_runs, small_bert
@@ -26,7 +28,8 @@ from savqa.reproduction import tables, toy
 from savqa.reproduction.experiments import EXPERIMENTS, Experiment
 from savqa.reproduction.notebooks import check_folder, execute, notebooks
 from savqa.reproduction.study import Study
-from savqa.workflows.demo import made_up_store
+from savqa.workflows.demo import toy_store
+from savqa.workflows.lab import Lab
 from savqa.workflows.reproduce import train_jobs
 
 ROOT = Path(__file__).parents[2]
@@ -59,7 +62,8 @@ def installed(wheel, tmp_path_factory):
 
 def test_the_wheel_holds_every_source_file(wheel):
     sources = (path for name in ("savqa", "ray_jobs") for path in (ROOT / name).rglob("*.*") if path.suffix != ".pyc")
-    assert {path.relative_to(ROOT).as_posix() for path in sources} <= set(ZipFile(wheel).namelist())
+    sample = {"savqa/notebooks/coffee.jpg", "savqa/notebooks/coffee.json"}
+    assert {path.relative_to(ROOT).as_posix() for path in sources} | sample <= set(ZipFile(wheel).namelist())
 
 
 def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(installed, scenes, tmp_path, monkeypatch):
@@ -89,13 +93,15 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(inst
     assert [path.name for path in executed] == [path.name for path in notebooks()]
     for path in executed:
         assert str(installed.parent.parent) in json.loads(path.read_text())["metadata"]["papermill"]["input_path"]
-        assert "image/png" in json.loads(path.read_text())["cells"][-1]["outputs"][-1]["data"]
-    assert report.count("<section") == len(executed) == 13
-    assert "made up" in report and 'src="http' not in report
+        assert figures(path)
+    assert report.count("<section") == len(executed) == 14
+    assert "toy scenes" in report and 'src="http' not in report
     assert "<math" in report and "$$" not in report
     for title in ("Table 1", "Table 2", "Table 3", "SNS accuracy", "Diagnostic", "claims", "A.1", "E.1", "F.1", "F.2"):
         assert re.search(f"<caption>[^<]*{title}", report)
-    assert report.count("<td>not run") == 4 + 8  # Table 1's half on VQA-v2, and the small presets
+    assert report.count("<td>not run") == 7 + 8  # Table 1's rows on GQA and VQA-v2, and the small presets
+    assert all("scenes (toy)" in caption for caption in re.findall("<caption>((?:SA-VQA|SelfGraph|The )[^<]*)", report))
+    assert len({*re.findall('alt="([^"]+)"', report)}) > 20
     # The notebooks opened the runs that were there, and experiments with one seed shared its generator.
     [run] = map(savqa.Run, out.glob("runs/exp8-seed0-*"))
     assert f"<td>67.65</td><td>{run.scores['accuracy']:.2f} ±" in report
@@ -174,7 +180,7 @@ def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
         sections("01-*", "tiny")
 
 
-@pytest.mark.parametrize("name", ["report.html", "notebooks/01-data.ipynb", "store", "made-up-scenes"])
+@pytest.mark.parametrize("name", ["report.html", "notebooks/01-data.ipynb", "toy-store", "toy-scenes"])
 def test_a_folder_with_the_users_files_is_refused_before_any_work(name, store, tmp_path):
     path = tmp_path / name
     path.parent.mkdir(exist_ok=True)
@@ -193,12 +199,12 @@ def test_a_folder_with_the_users_files_is_refused_before_any_work(name, store, t
 
 def test_a_folder_that_a_notebook_began_or_a_kill_left_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(toy, "write_dataset", partial(toy.write_dataset, images={"train": 5, "val": 2}))
-    begun = made_up_store(tmp_path)
+    begun = toy_store(tmp_path)
     (tmp_path / "notebooks").mkdir()
     (tmp_path / "notebooks" / "01-data.ipynb").write_text('{"cells": [{"metadata": {"papermill": {"dur')
     (tmp_path / "notebooks" / "mine.ipynb").write_text("{}")
     check_folder(tmp_path, None)
-    assert made_up_store(tmp_path).manifest == begun.manifest
+    assert toy_store(tmp_path).manifest == begun.manifest
 
 
 @pytest.mark.parametrize("notebook", notebooks(), ids=lambda path: path.stem)
@@ -209,8 +215,37 @@ def test_the_notebooks_take_the_same_parameters(notebook):
 @pytest.mark.parametrize("notebook", notebooks("*"), ids=lambda path: path.stem)
 def test_a_notebook_can_be_read_without_running_it(notebook):
     text = notebook.read_text()
-    assert "image/png" in json.loads(text)["cells"][-1]["outputs"][-1]["data"]
+    assert figures(notebook) and all(cell["metadata"].get("alt") for cell in figures(notebook))
     assert len(text) < 500_000 and not re.search(r"""[ "'](/tmp|/home|/Users|/root)/""", text)
+
+
+def test_every_cell_can_be_run_twice(store, tmp_path):
+    book = nbformat.read(*notebooks("06-*"), 4)
+    book.cells = [new_code_cell(cell.source) for cell in book.cells[2:] if cell.cell_type == "code" for _ in range(2)]
+    nbformat.write(book, tmp_path / "twice.ipynb")
+    given = {"store": str(store.path), "out": str(tmp_path), "preset": "tiny", "workers": 1, "device": "cpu"}
+    done = json.loads(execute(tmp_path / "twice.ipynb", tmp_path / "done.ipynb", **given).read_text())
+    printed = ["".join(output.get("text", "")) for cell in done["cells"] for output in cell["outputs"]]
+    assert printed.count("The library gives the same logits.\n") == 2
+
+
+def test_a_notebook_started_in_its_own_folder_finds_the_demos_work(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("savqa.workflows.lab.FOLDER", folder := tmp_path / "notebooks")
+    folder.mkdir()
+    for start in (folder, tmp_path):
+        monkeypatch.chdir(start)
+        assert Lab(store.path, None, "tiny", 1, "cpu").out == tmp_path / "savqa-demo"
+
+
+def test_the_toy_detector_errs_more_than_its_rule_alone_does():
+    def wrong(noise):
+        rng, grains, count = Random(0), np.random.default_rng(0), 0
+        for photo, graph in (toy.draw_scene(rng) for _ in range(100)):
+            found = {[*toy.SHAPES][n] for n in toy.detect(photo, noise, grains)["objects_id"]}
+            count += len({item["name"] for item in graph["objects"].values()} - found)
+        return count
+
+    assert wrong(toy.NOISE) > 1.3 * wrong(0)
 
 
 def test_a_misspelt_parameter_is_an_error(store, tmp_path):
@@ -241,6 +276,12 @@ def test_the_report_shows_maths_and_results_and_hides_the_rest(tmp_path):
     assert page.count("<math") == 2 and "$" not in page
     assert '<a href="#part-0">One</a>' in page and 'href="#contents"' in page and 'id="contents"' in page
     assert not re.search("<script|<link|src=", page)
+
+
+def figures(notebook):
+    """The cells that show one."""
+    cells = json.loads(notebook.read_text())["cells"]
+    return [cell for cell in cells if any("image/png" in x.get("data", ()) for x in cell.get("outputs", ()))]
 
 
 def report_of(cells, folder, title="Title"):
