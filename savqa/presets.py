@@ -133,7 +133,7 @@ PRESETS = {
         {
             "made_up": dataclasses.asdict(MadeUp()),
             "model": {"width": 48, "heads": 2, "feed_forward": 96, "grid": 4},
-            "train": {"epochs": 10, "batch": 32, "warmup": 30},
+            "train": {"epochs": 10, "learning_rate": 5e-3, "warmup": 15},
             "generator": _toy_stage | {"attributes": 6, "edges": 8},
             "sns": _toy_stage,
         }

@@ -54,7 +54,7 @@ def refresh(source: Path, out: Path, **parameters: Any) -> None:
 with tempfile.TemporaryDirectory() as scratch:
     out = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
     study = Study(toy_store(out), out, "demo")
-    train_jobs(study, study.jobs(EXPERIMENTS.values(), seeds=1), WORKERS)
+    train_jobs(study, study.jobs(EXPERIMENTS.values(), seeds=1), WORKERS, for_tables=True)
     for source in notebooks():
         refresh(source, out, workers=WORKERS)
     refresh(*notebooks("ask"), out)

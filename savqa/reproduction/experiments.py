@@ -30,7 +30,7 @@ def families(preset: str) -> dict[str, Config]:
         sizes = ", ".join([*SIBLINGS, "demo", "tiny"])
         raise InputError(f"{preset} is none of SA-VQA's presets, which set the size: {sizes}.")
     base = PRESETS[preset]
-    gat = base.set(SELFGRAPH).set({"precision": "float32", "train.epochs": min(base.train.epochs, 3)})
+    gat = base.set(SELFGRAPH).set({"precision": "float32", "train": {"epochs": min(base.train.epochs, 3), "batch": 32}})
     gat = gat.set({"selfgraph": {"layers": 1, "graph_width": base.model.width, "views": 1}})
     bert = gat.set({"selfgraph": {"encoder": "bert", "frozen_bert": True, "bert_layers": 1}})
     recipe = base.set(RECIPE | {"train.epochs": 1, "train.batch": 32, "made_up.per_epoch": 2000})

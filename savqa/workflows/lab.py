@@ -64,6 +64,7 @@ class Lab(Study):
         return self.train(name, self.job(EXPERIMENTS[name], seed).config, None if self.preset == "paper" else 1)
 
     def train_all(self, experiments: Iterable[Experiment]) -> None:
+        """`workers` at a time. After it, `train` and `experiment` just open those runs."""
         train_jobs(self, self.jobs(experiments), self.workers)
 
     def with_regions(self) -> "Lab":

@@ -63,21 +63,24 @@ def reproduce(
             stack.enter_context(session(address))
         workers = workers or (capacity(device) if address else processors(choose_device(device)))
         jobs = study.jobs([e for name in only or GROUPS for e in names.get(name, ())], seeds)
-        train_jobs(study, jobs, workers, address, estimate=True)
+        train_jobs(study, jobs, workers, address, for_tables=True)
         chosen = [path for name, path in sources.items() if not only or name in (*only, TABLES)]
         here = "auto" if address and device == "cuda" else device  # A login node may have no GPU.
         return narrate(chosen, study.store, study.out, study.preset, min(workers, 2), here)
 
 
 def train_jobs(
-    study: Study, jobs: Sequence[Job], workers: int = 1, address: str | None = None, estimate: bool = False
+    study: Study, jobs: Sequence[Job], workers: int = 1, address: str | None = None, for_tables: bool = False
 ) -> None:
-    """Trains `workers` jobs at a time. One that is refused, diverges or crashes leaves its reason; the rest go on."""
+    """Trains `workers` jobs at a time. One that is refused, diverges or crashes leaves its reason; the rest go on.
+
+    `for_tables` adds an estimate beforehand, and each run's score on the made-up questions.
+    """
     waiting = [job for job in jobs if not job.finished]
     workers = min(workers, len(waiting))
     for message in dict.fromkeys(filter(None, (left_out(study.store, job.config) for job in waiting))):
         log.warning("In some trainings, %s", message)  # A Ray worker's own messages stay in its log.
-    if estimate:
+    if for_tables:
         log.info("%d of %d trainings are to do.", len(waiting), len(jobs))
     pool: Any = nullcontext(lambda work, jobs, died: (work(job, study.device) for job in jobs))
     if (address and waiting) or workers > 1:
@@ -85,23 +88,25 @@ def train_jobs(
 
         pool = spread_on_ray(workers, study.device, address)
     with pool as spread, mirror_all([job.folder for job in jobs]) as ended:  # Only the driver writes to MLflow.
-        if estimate and waiting:
+        if for_tables and waiting:
             seconds = costs.seconds_left(study.store, waiting, spread)
             log.info("%s", costs.estimate(seconds.values(), workers))
             waiting.sort(key=lambda job: -seconds[job])  # The longest first, so that the workers end together.
-        outcomes = spread(partial(_attempt, study), waiting, lambda job: _excused(job, "Its worker died, each time."))
+        attempt = partial(_attempt, study, for_tables)
+        outcomes = spread(attempt, waiting, lambda job: _excused(job, "Its worker died, each time."))
         for n, (job, outcome) in enumerate(outcomes, 1):
             log.info("[%d/%d] %s: %s", n, len(waiting), job.folder.name, outcome)
             ended(job.folder)
 
 
-def _attempt(study: Study, job: Job, device: str) -> tuple[Job, str]:
+def _attempt(study: Study, for_tables: bool, job: Job, device: str) -> tuple[Job, str]:
     try:
         with quiet():
             run = train(study.store, job.folder, config=job.config, device=device, track=False)
             outcome = f"accuracy {run.scores['accuracy']:.2f}" if run.scores else "not scored"
-            with suppress(InputError):  # The tables say why there is none.
-                outcome += f", on made-up questions {study.score(run, device, split=MADE_UP).marks.accuracy:.2f}"
+            if for_tables:
+                with suppress(InputError):  # The tables say why there is none.
+                    outcome += f", on made-up questions {study.score(run, device, split=MADE_UP).marks.accuracy:.2f}"
     except InputError as error:
         return _excused(job, str(error))
     except OSError:  # A full disk would stop the others too.

@@ -100,7 +100,7 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(inst
     for title in ("Table 1", "Table 2", "Table 3", "SNS accuracy", "Diagnostic", "claims", "A.1", "E.1", "F.1", "F.2"):
         assert re.search(f"<caption>[^<]*{title}", report)
     assert report.count("<td>not run") == 7 + 8  # Table 1's rows on GQA and VQA-v2, and the small presets
-    assert all("scenes (toy)" in caption for caption in re.findall("<caption>((?:SA-VQA|SelfGraph|The )[^<]*)", report))
+    assert all("files (toy)" in caption for caption in re.findall("<caption>((?:SA-VQA|SelfGraph|The )[^<]*)", report))
     assert len({*re.findall('alt="([^"]+)"', report)}) > 20
     # The notebooks opened the runs that were there, and experiments with one seed shared its generator.
     [run] = map(savqa.Run, out.glob("runs/exp8-seed0-*"))
