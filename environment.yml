@@ -14,6 +14,7 @@ dependencies:
       - transformers==5.27.*
       - ray[default,train,tune]==2.61.*
       - mlflow==3.19.*
+      - httpx2==2.18.*  # 2.19 overflows on a very long HF_HUB_ETAG_TIMEOUT
       - optuna==5.*
       - typer==0.37.*
       - matplotlib==3.11.*

@@ -21,7 +21,7 @@ def sa_vqa() -> Figure:
         "question": (0, 3, "question", GIVEN),
         "regions": (1, 1, "detector:\nregions", DERIVED),
         "visual": (2.2, 0, "visual graph\n4.2", DERIVED),
-        "generator": (1, 2, "generator, SNS\n4.1.1", LEARNED),
+        "generator": (1, 2, "names, edges;\nSNS, 4.1.1", LEARNED),
         "semantic": (2.2, 2, "semantic graph\n4.1", DERIVED),
         "tree": (2.2, 3, "question graph\n4.3", DERIVED),
         "first": (3.6, 0.6, "visual\nTransformer\n5.2", LEARNED),
@@ -81,7 +81,7 @@ def _diagram(title: str, boxes: Boxes, paths: Sequence[str]) -> Figure:
 def matrices(named: Mapping[str, Any], rows: Sequence[str], columns: Sequence[str]) -> Figure:
     """Matrices of one shape side by side, with values from 0 to 1."""
     width, height = 1.2 + 0.6 * len(columns) * len(named), 1.2 + 0.42 * len(rows)
-    figure, axes = panels(1, len(named), width, height, sharey=True)
+    figure, axes = panels(1, len(named), width, height, sharey=True, gridspec_kw={"wspace": 0.12})
     for ax, (title, matrix) in zip(axes, named.items(), strict=True):
         values = np.asarray(matrix, float)
         ax.imshow(values, cmap="Blues", vmin=0, vmax=1.8, aspect="auto")

@@ -54,7 +54,7 @@ def graphs(named: Mapping[str, Labelled]) -> Figure:
         graph = nx.from_numpy_array(links | links.T)
         # Parts that no path joins are placed as if three links did.
         apart = {a: dict.fromkeys(graph, 3) | dict(found) for a, found in nx.shortest_path_length(graph)}
-        places = nx.kamada_kawai_layout(graph, apart) if len(labels) > 1 else {0: (0, 0)}
+        places = _spaced([*nx.kamada_kawai_layout(graph, apart).values()] if len(labels) > 1 else [(0, 0)])
         box = {"boxstyle": "round,pad=0.2", "facecolor": "#dcebf7", "edgecolor": "none"}
         nodes = [top.text(*places[n], x, ha="center", va="center", size=9, bbox=box) for n, x in enumerate(labels)]
         for a, b in graph.edges:
@@ -62,12 +62,23 @@ def graphs(named: Mapping[str, Labelled]) -> Figure:
             shape = "-" if links[a, b] == links[b, a] else "-|>" if links[a, b] else "<|-"
             arrow = {"arrowstyle": shape, "color": "0.75" if shape == "-" else "0.35", **ends}
             top.annotate("", places[b], places[a], arrowprops=arrow)
-        top.update_datalim(list(places.values()))
+        top.update_datalim(places)
         top.autoscale_view()
         top.set_title(title)
         top.axis("off")
         _matrix(bottom, adjacency, labels, labels, "Greens", vmax=1.4)
     return figure
+
+
+def _spaced(points: Any, width: float = 0.65, height: float = 0.17) -> np.ndarray:
+    """[node, 2]: the points, moved up and down until labels of that size no longer cover one another."""
+    places = np.array(points, float)
+    order = np.argsort(places[:, 1])
+    for n, node in enumerate(order):
+        below = places[order[:n]]
+        beside = below[np.abs(below[:, 0] - places[node, 0]) < width, 1]
+        places[node, 1] = max(places[node, 1], beside.max(initial=-np.inf) + height)
+    return places
 
 
 @styled
@@ -190,24 +201,23 @@ def _caption(example: Example, ranking: Ranking) -> str:
 
 
 def draw_scene(ax: Axes, scene: SceneGraph, objects: list[int], labels: Sequence[str]) -> None:
-    """Some objects in a ring, each with its two likeliest attributes, and the likeliest edges among them."""
+    """Some objects in a ring, each with its two likeliest attributes, and one edge for each of some pairs."""
     turns = np.linspace(0, 2 * np.pi, len(objects), endpoint=False)
     places, drawn = dict(zip(objects, np.stack([np.sin(turns), np.cos(turns)], 1), strict=True)), set[frozenset[int]]()
-    sided = [scene.words[predicate] in SIDES for predicate in scene.edges[:, 1]]
-    for a, predicate, b in scene.edges[np.argsort(sided - 2 * scene.edge_confidences, kind="stable")].tolist():
-        if a != b and {a, b} <= places.keys() and {a, b} not in drawn and len(drawn) <= len(objects):
-            drawn.add(frozenset((a, b)))
-            ax.annotate(
-                "", places[b], places[a], arrowprops={"arrowstyle": "-|>", "color": "0.6", "shrinkA": 26, "shrinkB": 26}
-            )
-            box, (x, y) = {"facecolor": "white", "edgecolor": "none", "pad": 1}, 0.58 * places[a] + 0.42 * places[b]
-            ax.text(x, y, scene.words[predicate], ha="center", va="center", fontsize=9, bbox=box)
-    likeliest = scene.attributes[np.argsort(-scene.attribute_confidences, kind="stable")]
+    likeliest, patches = scene.attributes[np.argsort(-scene.attribute_confidences, kind="stable")], {}
     for n, label, color in zip(objects, labels, PALETTE, strict=False):
         about = [scene.words[attribute] for owner, attribute in likeliest if owner == n][:2]
         style = {"boxstyle": "round", "facecolor": "white", "edgecolor": color, "linewidth": 2}
         (x, y), text = places[n], f"{label}\n{', '.join(about)}".strip()
-        ax.text(x, y, text, ha="center", va="center", fontsize=9, bbox=style)
+        patches[n] = ax.text(x, y, text, ha="center", va="center", fontsize=9, bbox=style).get_bbox_patch()
+    sided = [scene.words[predicate] in SIDES for predicate in scene.edges[:, 1]]
+    for a, predicate, b in scene.edges[np.argsort(sided - 2 * scene.edge_confidences, kind="stable")].tolist():
+        if a != b and {a, b} <= patches.keys() and {a, b} not in drawn and len(drawn) <= len(objects):
+            drawn.add(frozenset((a, b)))
+            arrow = {"arrowstyle": "-|>", "color": "0.45", "patchA": patches[a], "patchB": patches[b]}
+            ax.annotate("", places[b], places[a], arrowprops=arrow | {"mutation_scale": 14})
+            box, (x, y) = {"facecolor": "white", "edgecolor": "none", "pad": 1}, 0.58 * places[a] + 0.42 * places[b]
+            ax.text(x, y, scene.words[predicate], ha="center", va="center", fontsize=9, bbox=box)
     ax.set(title=f"Scene graph: {len(objects)} of {len(scene.boxes)} objects", xlim=(-1.3, 1.3), ylim=(-1.25, 1.25))
     ax.axis("off")
 

@@ -15,7 +15,7 @@ from IPython.display import Code, display
 from savqa.config import Config
 from savqa.data.division import annotated_images, complete, divide
 from savqa.data.examples import Example, Examples
-from savqa.data.scene import SceneGraph, match
+from savqa.data.scene import SIDES, SceneGraph, match
 from savqa.data.stage import open_graphs
 from savqa.data.store import Store
 from savqa.exceptions import InputError
@@ -108,18 +108,19 @@ class Lab(Study):
         )
 
     def small_row(self, objects: int = 3) -> int:
-        """Its place in the training split. It is held out, small enough to draw, and names a relation."""
+        """Its place in the training split. It is held out, small to draw, and asks what is left or right of a thing."""
         config = self.config.set({"graphs": "true"})
         examples = Examples(self.store, "train", config, None)
         rows = complete(examples.split, self.store, config).nonzero()[0]
         held_out = np.intersect1d(rows, divide(self.store, self.config)[1])
 
-        def distance(row: int) -> tuple[bool, int, bool, int]:
-            example = examples[row]
+        def distance(row: int) -> tuple[bool, bool, int, int]:
+            example, answers = examples[row], dict(examples.split.answers_to(row))
             scene, text = example.scene, example.text
+            sided = (a for a, side, _ in scene.edges if scene.words[side] in SIDES and scene.words[side] in text)
+            across = any(scene.name(n) in answers for n in sided)
             bare = not (len(scene.edges) and len(scene.attributes))
-            unrelated = not any(scene.words[predicate] in text for predicate in scene.edges[:, 1])
-            return bare, abs(len(scene.boxes) - objects), unrelated, len(text)
+            return bare, not (across and len(scene.boxes) <= 2 * objects), abs(len(scene.boxes) - objects), len(text)
 
         return int(min((held_out if len(held_out) else rows)[:5000], key=distance, default=0))
 
