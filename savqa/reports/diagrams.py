@@ -80,7 +80,7 @@ def _diagram(title: str, boxes: Boxes, paths: Sequence[str]) -> Figure:
 @styled
 def matrices(named: Mapping[str, Any], rows: Sequence[str], columns: Sequence[str]) -> Figure:
     """Matrices of one shape side by side, with values from 0 to 1."""
-    width, height = 1.2 + 0.6 * len(columns) * len(named), 1.2 + 0.42 * len(rows)
+    width, height = 1.2 + 0.46 * len(columns) * len(named), 1.2 + 0.42 * len(rows)
     figure, axes = panels(1, len(named), width, height, sharey=True, gridspec_kw={"wspace": 0.12})
     for ax, (title, matrix) in zip(axes, named.items(), strict=True):
         values = np.asarray(matrix, float)

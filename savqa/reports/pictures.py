@@ -125,7 +125,7 @@ def attention(maps: Sequence[tuple[Any, Ranking]], top: int = 3, most: int = 12)
 def explanation(
     found: Attention | Steps, ranking: Ranking, streams: Mapping[str, Ranking] | None = None, most: int = 6
 ) -> Figure:
-    """One answer: the objects that the question names and those that drew the most attention, and who said what."""
+    """One answer: the objects that it or the question names, those that drew the most attention, and who said what."""
     if isinstance(found, Steps):
         return _steps(found, ranking, most)
     if not len(found.boxes):
@@ -134,7 +134,8 @@ def explanation(
     else:
         figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
         drawn = found.boxes[:, 2] - found.boxes[:, 0] if found.weights is None else found.weights.sum(1)
-        order = _shown(found.boxes, drawn, found.named, most)
+        answering = [n for n, label in enumerate(found.labels) if label == f"{n} {ranking[0][0]}"]
+        order = _shown(found.boxes, drawn, [*dict.fromkeys([*found.named, *answering[:1]])], most)
         if len(found.example.scene.boxes):
             draw_scene(graph, found.example.scene, order, [found.labels[n] for n in order])
         graph.axis("off")
@@ -226,13 +227,13 @@ def draw_photo(ax: Axes, path: Path | None, boxes: np.ndarray, labels: Sequence[
     """Boxes on their photo, or on a blank where the data came without photos."""
     photo = open_photo(path) if path else Image.new("RGB", (400, 300), "whitesmoke")
     ax.imshow(photo, extent=(0, 1, 1, 0), aspect=photo.height / photo.width)
-    taken: list[tuple[float, float]] = []
+    taken: list[tuple[float, float, float]] = []
     for (left, top, right, bottom), label, color in zip(boxes, labels, PALETTE, strict=False):
         ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor=color, linewidth=1.8))
-        y = max(top, 0.06)
-        while any(abs(left - a) < 0.22 and abs(y - b) < 0.06 for a, b in taken):
+        y, end = max(top, 0.06), left + max(0.22, 0.026 * len(label))
+        while any(left < other_end and start < end and abs(y - level) < 0.06 for start, other_end, level in taken):
             y += 0.02
-        taken.append((left, y))
+        taken.append((left, end, y))
         box = {"facecolor": color, "edgecolor": "none", "pad": 1}
         ax.text(left, y, label, fontsize=8, color="white", va="bottom", bbox=box, in_layout=False)
     ax.axis("off")
