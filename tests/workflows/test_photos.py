@@ -85,7 +85,7 @@ def detected(own):
 
 @pytest.fixture(scope="module")
 def asked(detected):
-    return train(detected, detected.path.with_name("run"), set=ALIGNED | {"held_out": 0}, epochs=12)
+    return train(detected, detected.path.with_name("run"), set=ALIGNED | {"held_out": 0}, epochs=30)
 
 
 def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_path, monkeypatch, caplog):
