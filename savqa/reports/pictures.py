@@ -71,7 +71,7 @@ def graphs(named: Mapping[str, Labelled]) -> Figure:
 
 
 def _spaced(points: Any, width: float = 0.65, height: float = 0.17) -> np.ndarray:
-    """[node, 2]: the points, moved up and down until labels of that size no longer cover one another."""
+    """[node, 2]: the points, moved up until labels of that size no longer cover one another."""
     places = np.array(points, float)
     order = np.argsort(places[:, 1])
     for n, node in enumerate(order):
