@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from savqa.hardware import float32_on_cpu
 from savqa.layers import MLP
-from savqa.models.layout import Layout
+from savqa.models.layout import Layout, swapped
 
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
@@ -47,7 +47,8 @@ class GuidedAttention(nn.Module):
         """Each group's q, k, v and graph."""
         padded = layout.pad(qkv, 3, torch.float32 if qkv.is_cpu else None)
         heads = [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in padded]
-        return list(zip(heads[::3], heads[1::3], heads[2::3], layout.graphs, strict=True))
+        keys, values = (swapped(groups) if layout.across else groups for groups in (heads[1::3], heads[2::3]))
+        return list(zip(heads[::3], keys, values, layout.graphs, strict=True))
 
 
 class QueryAttention(nn.Module):

@@ -24,6 +24,7 @@ class Layout:
     graphs: list[Tensor]  # for each group, [sequence, token, token]
     real: list[Tensor]  # for each group, [sequence, token], False on padding
     places: Tensor  # [sequence]: where each stands among the groups' sequences
+    across: bool = False  # Groups come in pairs, of images and of their questions, and each attends to the other.
 
     def through(self, blocks: Callable[[Tensor, "Layout"], Tensor], x: Tensor) -> Tensor:
         """Packed tokens, [token, width], after those that take part have passed `blocks`."""
@@ -90,14 +91,7 @@ def lay_out(
 ) -> Layout:
     """One stage's layout for `tokens` packed tokens: every sequence's image tokens, then every sequence's question."""
     lengths = np.array([len(mask) for mask in masks])
-    order = np.argsort(-lengths, kind="stable")
-    groups: list[list[int]] = [[]]
-    worthwhile, longest = {"cpu": 0, "gpu": GPU_GROUP, "static": np.inf}[packing], lengths.max()
-    for left, n, length in zip(range(len(order), 0, -1), order.tolist(), lengths[order].tolist(), strict=True):
-        if length < LIKE * longest and left * (longest**2 - length**2) > worthwhile:
-            groups, longest = [*groups, []], length
-        groups[-1].append(n)
-
+    groups = _grouped(lengths, packing)
     starts, offset, graphs, real = np.empty_like(lengths), 0, [], []
     for group in groups:
         longest = coarse(lengths[group[0]], 32) if packing == "static" else lengths[group[0]]
@@ -108,13 +102,49 @@ def lay_out(
             starts[n], offset = offset, offset + longest
         graphs.append(torch.as_tensor(graph))
         real.append(torch.as_tensor(np.arange(longest) < lengths[group, None]))
+    counts = np.stack([lengths - question_lengths, np.array(question_lengths)])
+    filler, slots = _slots(np.stack([starts, starts + counts[0]]), counts, offset)
+    return Layout(tokens - int(counts.sum()), filler, slots, graphs, real, _places(groups))
 
-    counts = np.concatenate([lengths - question_lengths, question_lengths])
-    slots = np.repeat(np.concatenate([starts, starts + lengths - question_lengths]), counts) + positions(counts)
-    places = torch.as_tensor(order.argsort())
+
+def lay_out_across(image_lengths: np.ndarray, question_lengths: Sequence[int]) -> Layout:
+    """The same for the cross-modality stage, whose G is Regions 3 and 4 whole. The other two are never computed."""
+    groups, counts = _grouped(image_lengths, "cpu"), np.stack([image_lengths, np.array(question_lengths)])
+    starts, offset, real = np.empty_like(counts), 0, []
+    for group in groups:
+        for side, lengths in enumerate(counts[:, group]):
+            starts[side, group] = offset + lengths.max() * np.arange(len(group))
+            offset += lengths.max() * len(group)
+            real.append(torch.as_tensor(np.arange(lengths.max()) < lengths[:, None]))
+    graphs = [keys[:, None] for keys in swapped(real)]
+    return Layout(0, *_slots(starts, counts, offset), graphs, real, _places(groups), across=True)
+
+
+def swapped(groups: Sequence[Tensor]) -> list[Tensor]:
+    """Each pair of groups the other way round."""
+    return [group for pair in zip(groups[1::2], groups[::2], strict=True) for group in pair]
+
+
+def _grouped(lengths: np.ndarray, packing: Packing) -> list[list[int]]:
+    """The sequences, the longest first."""
+    order, groups = np.argsort(-lengths, kind="stable"), [list[int]()]
+    worthwhile, longest = {"cpu": 0, "gpu": GPU_GROUP, "static": np.inf}[packing], lengths.max()
+    for left, n, length in zip(range(len(order), 0, -1), order.tolist(), lengths[order].tolist(), strict=True):
+        if length < LIKE * longest and left * (longest**2 - length**2) > worthwhile:
+            groups, longest = [*groups, []], length
+        groups[-1].append(n)
+    return groups
+
+
+def _slots(starts: np.ndarray, counts: np.ndarray, rows: int) -> tuple[int, Tensor]:
+    """`filler` and `slots`, from where the images and the questions start among the padded `rows`: [2, sequence]."""
+    slots = np.repeat(starts.ravel(), counts.ravel()) + positions(counts.ravel())
     filler = -len(slots) % ROUND
-    filled = torch.as_tensor(np.concatenate([slots, offset + np.arange(filler)]))
-    return Layout(tokens - len(slots), filler, filled, graphs, real, places)
+    return filler, torch.as_tensor(np.concatenate([slots, rows + np.arange(filler)]))
+
+
+def _places(groups: list[list[int]]) -> Tensor:
+    return torch.as_tensor(np.concatenate(groups).argsort())
 
 
 def coarse(size: int, least: int) -> int:

@@ -94,6 +94,20 @@ def test_a_batch_equals_its_members_run_alone(changes):
         assert_close(model(collate(examples, VECTORS, config, packing)), together)
 
 
+@pytest.mark.parametrize("changes", [{}, {"streams": "joint"}, {"guided": False}, {"loops": True}])
+def test_the_quicker_cross_modality_stage_gives_the_same_logits_and_gradients(changes):
+    model, config = build(blocks_per_stage=2, **changes)
+    examples = [example(*size) for size in [(3, 4, 5), (1, 1, 1), (20, 9, 3), (4, 4, 12), (1, 30, 2), (60, 2, 4)]]
+    whole, quicker = (collate(examples, VECTORS, config, across=across) for across in (False, True))
+    assert {x.stages[1].across for x in quicker.sequences.values()} == {config.guided and not config.loops}
+    logits = [torch.cat([*model(batch).values()]) for batch in (whole, quicker)]
+    assert_close(*logits)
+    assert_close(*(torch.autograd.grad(x.square().mean(), [*model.parameters()]) for x in logits))
+    assert (
+        not collate([*examples, example(0, 0, 1)], VECTORS, config, across=True).sequences.popitem()[1].stages[1].across
+    )
+
+
 def test_static_batches_have_few_shapes_and_parcels_keep_them_whole():
     (model, config), rng = build(), np.random.default_rng(0)
     batches = [

@@ -10,7 +10,7 @@ from torch import as_tensor as tensor
 
 from savqa.config import Model
 from savqa.data.words import first_seen
-from savqa.models.layout import ROUND, Layout, Packing, lay_out, positions
+from savqa.models.layout import ROUND, Layout, Packing, lay_out, lay_out_across, positions
 from savqa.models.sa_vqa.graphs import SEP, Graph, Graphs, no_masks, stage_masks, symbol_count
 
 POSITIONS = 512  # learned for the image's tokens and for the question's; later tokens share the last
@@ -42,7 +42,10 @@ class Batch:
     joint: Tensor  # [node + region]: the order that puts each example's regions after its own nodes
 
 
-def collate(examples: Sequence[Graphs], vectors: np.ndarray, config: Model, packing: Packing = "cpu") -> Batch:
+def collate(
+    examples: Sequence[Graphs], vectors: np.ndarray, config: Model, packing: Packing = "cpu", across: bool = False
+) -> Batch:
+    """With `across`, the cross-modality stage gets the quicker layout wherever its G allows that."""
     count, static = len(examples), packing == "static"
     examples = [*examples, *_fillers(examples)] if static else examples
     question = _stack([example.question for example in examples])
@@ -62,7 +65,10 @@ def collate(examples: Sequence[Graphs], vectors: np.ndarray, config: Model, pack
         guide = partial(stage_masks, loops=config.loops) if config.guided else no_masks
         masks = [guide(image, example.question.adjacency) for image, example in zip(images, examples, strict=True)]
         tokens = int(image_lengths.sum()) + sum(question_lengths)
-        stages = [lay_out(stage, question_lengths, tokens, packing) for stage in zip(*masks, strict=True)]
+        lay = partial(lay_out, question_lengths=question_lengths, tokens=tokens, packing=packing)
+        first, cross, last = zip(*masks, strict=True)
+        bipartite = across and config.guided and not config.loops and image_lengths.all()
+        stages = [lay(first), lay_out_across(image_lengths, question_lengths) if bipartite else lay(cross), lay(last)]
         image, question = (positions(np.array(x)).clip(max=POSITIONS - 1) for x in (image_lengths, question_lengths))
         return Sequences(tensor(np.concatenate([image, POSITIONS + question])), stages)
 

@@ -110,7 +110,10 @@ class SAVQA(Model):
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         packing = "static" if self.replayed and self.training else self.packing
-        return collate([*map(self.graphs, examples)], examples[0].lexicon.vectors, self.setup.config.model, packing)
+        # An attention of the user's own, and the attention maps of one example, take all of G.
+        across = packing == "cpu" and len(examples) > 1 and "attention" not in self.setup.parts
+        graphs = [*map(self.graphs, examples)]
+        return collate(graphs, examples[0].lexicon.vectors, self.setup.config.model, packing, across)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's logits, [question, answer]."""
