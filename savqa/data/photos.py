@@ -133,10 +133,10 @@ def as_file(photo: object, folder: Path) -> Path:
     if not isinstance(photo, Image.Image):
         kinds = "a photo's path, a Pillow image, an array or a scene graph"
         raise InputError(f"The image is a {type(photo).__name__}; it takes {kinds}.")
-    check_limit(photo.width * photo.height, MAX_PIXELS, "pixels")
     if not photo.width * photo.height:
         raise InputError("The image has no pixels.")
     try:
+        check_limit(photo.width * photo.height, MAX_PIXELS, "pixels")
         photo = ImageOps.exif_transpose(photo)
         photo = photo if photo.mode in ("RGB", "I;16", "F") else photo.convert("RGBA")
     except (OSError, ValueError) as error:
