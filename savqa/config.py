@@ -22,17 +22,27 @@ REVISIONS = {
 }
 # Keys that came after format 1, each with the value that a config without it was trained with.
 ADDED: dict[str, Any] = {
-    **dict.fromkeys(["model.grounding", "model.taxonomy", "model.queries", "generator.queries"], False),
-    **{
-        "inherit_answers": False,
-        "fall_back": False,
-        "generator.builtin": False,
-        "generator.sides": True,
-        "generator.background": 0,
-    },
-    **{"sns.folds": 1, "made_up.varied": 0, "made_up.guessed": 0, "made_up.renamed": 0, "made_up.kinds": "everyday"},
-    **{"made_up.sampled": True, "made_up.plain": 0, "selfgraph.root": False},
-    **{"model.graph": "undirected", "model.loops": True, "model.tied": False, "model.matching": False},
+    "inherit_answers": False,
+    "fall_back": False,
+    "model.graph": "undirected",
+    "model.loops": True,
+    "model.tied": False,
+    "model.matching": False,
+    "model.grounding": False,
+    "model.taxonomy": False,
+    "model.queries": False,
+    "generator.queries": False,
+    "generator.builtin": False,
+    "generator.sides": True,
+    "generator.background": 0,
+    "sns.folds": 1,
+    "made_up.kinds": "everyday",
+    "made_up.varied": 0,
+    "made_up.guessed": 0,
+    "made_up.renamed": 0,
+    "made_up.sampled": True,
+    "made_up.plain": 0,
+    "selfgraph.root": False,
 }
 
 

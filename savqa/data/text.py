@@ -1,4 +1,4 @@
-"""Dependency trees and word vectors. Only `prepare` needs spaCy."""
+"""Dependency trees and word vectors. Training does without this file, and so without spaCy."""
 
 import re
 import shlex

@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 from savqa.config import Config, spelt
 from savqa.exceptions import InputError
 from savqa.metrics import Marks, margin
+from savqa.reports.scores import data_name
 from savqa.reports.tables import Table
 from savqa.training.run import Run
 
@@ -35,10 +36,6 @@ class Scored:
     @property
     def setting(self) -> str:
         return setting(self.scores, len(self.marks.credits))
-
-
-def data_name(name: str, toy: bool) -> str:
-    return f"{name} (toy)" if toy and "toy" not in name else name
 
 
 def setting(scores: Mapping[str, Any], questions: int) -> str:

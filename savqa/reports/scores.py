@@ -5,12 +5,16 @@ from typing import Any
 TABLES = ("by_structural", "by_semantic", "by_steps", "by_answer_type")
 
 
+def data_name(name: str, toy: bool) -> str:
+    return f"{name} (toy)" if toy and "toy" not in name else name
+
+
 def headline(scores: dict[str, Any]) -> str:
     """The accuracy, with its margin and what it was measured on."""
     margin = "" if scores["margin"] is None else f" ± {scores['margin']:.2f}"
     line = f"Accuracy {scores['accuracy']:.2f}{margin} on {scores['questions']:,} questions"
     if "split" in scores:
-        data = f"{scores['data']}, toy" if scores["made_up"] else scores["data"]
+        data = data_name(scores["data"], scores["made_up"])
         leak = " (annotations reach the model)" if scores["graphs"].startswith(("leaked", "named")) else ""
         noise = f"; noise on the {' and the '.join(scores['noise'])}" if scores["noise"] else ""
         line += (

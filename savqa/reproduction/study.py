@@ -19,8 +19,9 @@ from savqa.metrics import Marks
 from savqa.models.parts import UserParts
 from savqa.presets import PRESETS
 from savqa.progress import quiet
-from savqa.reports.comparison import Scored, data_name
+from savqa.reports.comparison import Scored
 from savqa.reports.evaluation import Answerer
+from savqa.reports.scores import data_name
 from savqa.reproduction.experiments import Experiment, families
 from savqa.source import package_code
 from savqa.training.plan import Plan

@@ -29,70 +29,64 @@ PATIENCE = 60  # seconds that a finished training waits for the server
 
 @contextmanager
 def mirror(subject: Run | Search, on: bool = True) -> Iterator[None]:
-    """Keeps MLflow up to date for a block. From a thread, so that a slow or dead server never stalls a training."""
-    if not (on and find_spec("mlflow")):
-        if on:
-            log.warning("MLflow is not installed, so this run is kept in its folder alone.")
-        yield
-        return
-    tracking.load_mlflow()
-    tracker: Tracker | None = None
-    status, sent, trouble = "RUNNING", "RUNNING", "it did not answer"
-
-    def send() -> None:
-        nonlocal tracker, sent, trouble
+    """Keeps MLflow up to date for a block."""
+    status = "RUNNING"
+    with _sending([subject.path] if on else [], lambda _: _record(subject, status)):
         try:
-            record = _record(subject, status)
-            tracker = tracker or Tracker(subject.path.parent, os.environ.get("MLFLOW_TRACKING_URI"))
-            tracker.send(record)
-            sent = record.status
-        except Exception as error:  # Whatever the server does, the training goes on.
-            trouble = " ".join(str(error).split())[:300]
-
-    try:
-        with watching(send, seconds=EVERY, patience=PATIENCE):
-            try:
-                yield
-                status = "FINISHED"
-            except BaseException as error:
-                status = "KILLED" if isinstance(error, KeyboardInterrupt | Stopped) else "FAILED"
-                raise
-    finally:
-        if sent == "RUNNING":
-            remedy = "The same command sends it, and trains nothing again."
-            log.warning("MLflow lacks part of %s (%s). %s", subject.path.name, trouble, remedy)
+            yield
+            status = "FINISHED"
+        except BaseException as error:
+            status = "KILLED" if isinstance(error, KeyboardInterrupt | Stopped) else "FAILED"
+            raise
 
 
 @contextmanager
 def mirror_all(folders: Sequence[Path]) -> Iterator[Callable[[Path], None]]:
     """The same for runs that other processes train. It yields a function to call with each when its training ends."""
-    ended: set[Path] = set()
-    if not (folders and find_spec("mlflow")):
-        yield ended.add
-        return
-    tracking.load_mlflow()
-    tracker = cache(partial(Tracker, folders[0].parent, os.environ.get("MLFLOW_TRACKING_URI")))
-    waiting, otherwise, trouble = list(folders), "RUNNING", "it did not answer"
+    ended, otherwise = set[Path](), "RUNNING"
 
-    def send() -> None:
-        nonlocal trouble
-        for folder in [folder for folder in waiting if (folder / "run.json").exists()]:
-            status = "FAILED" if folder in ended else otherwise
-            try:
-                status = "FINISHED" if (run := Run(folder)).finished else status
-                tracker().send(_record(run, status))
-                if status != "RUNNING":
-                    waiting.remove(folder)
-            except Exception as error:  # A run can be caught between two of its files.
-                trouble = " ".join(str(error).split())[:300]
+    def record(folder: Path) -> Record:
+        status, run = "FAILED" if folder in ended else otherwise, Run(folder)
+        return _record(run, "FINISHED" if run.finished else status)
 
-    with watching(send, seconds=EVERY, patience=PATIENCE + len(folders)):
+    with _sending(folders, record):
         try:
             yield ended.add
         finally:
             otherwise = "KILLED"
-    if any((folder / "run.json").exists() for folder in waiting):
-        log.warning("MLflow lacks part of these runs (%s). The same command sends it.", trouble)
+
+
+@contextmanager
+def _sending(folders: Sequence[Path], record: Callable[[Path], Record]) -> Iterator[None]:
+    """Sends each folder's record until it has ended. From a thread, so that a slow server never stalls a training."""
+    if not (folders and find_spec("mlflow")):
+        if folders:
+            log.warning("MLflow is not installed, so this run is kept in its folder alone.")
+        yield
+        return
+    tracking.load_mlflow()
+    tracker = cache(partial(Tracker, folders[0].parent, os.environ.get("MLFLOW_TRACKING_URI")))
+    waiting, trouble = list(folders), "it did not answer"
+
+    def send() -> None:
+        nonlocal trouble
+        for folder in [*filter(tracking.key_of, waiting)]:
+            try:
+                found = record(folder)
+                tracker().send(found)
+                if found.status != "RUNNING":
+                    waiting.remove(folder)
+            except Exception as error:  # The server may be down, or a run caught between two of its files.
+                trouble = " ".join(str(error).split())[:300]
+
+    try:
+        with watching(send, seconds=EVERY, patience=PATIENCE + len(folders)):
+            yield
+    finally:
+        if lacking := ", ".join(folder.name for folder in filter(tracking.key_of, waiting)):
+            log.warning(
+                "MLflow lacks part of %s (%s). The same command sends it, and trains nothing.", lacking, trouble
+            )
 
 
 def find(runs: Path, where: str) -> list[Path]:

@@ -20,7 +20,6 @@ from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import find_model, refuse_unused
 from savqa.presets import PRESETS, changed, is_whole, load_config
 from savqa.reports import bars, curves, scores
-from savqa.reports.comparison import data_name
 from savqa.reports.evaluation import Answerer, check_scorable, default_split
 from savqa.task import Fit
 from savqa.training.fallback import fall_back
@@ -216,7 +215,7 @@ def _judge(run: Run, plan: Plan, device: str) -> None:
 
 def _finish(run: Run, plan: Plan, device: str) -> None:
     (run.path / "figures").mkdir(exist_ok=True)
-    data = data_name(plan.store.manifest["name"], plan.store.manifest["made_up"])
+    data = scores.data_name(plan.store.manifest["name"], plan.store.manifest["made_up"])
     curves.training_curves(run.curves(), data).savefig(run.path / "figures" / "curves.png")
     try:
         result = Answerer(run, plan.store, device=device, parts=plan.parts).record()

@@ -12,7 +12,7 @@ from torch import as_tensor as tensor
 from savqa.config import Model
 from savqa.data.examples import Example
 from savqa.data.words import first_seen
-from savqa.models.aligned.cells import Cells, Marks, cells
+from savqa.models.aligned.cells import Cells, Targets, cells
 from savqa.models.aligned.features import align, telling
 from savqa.models.aligned.matcher import MATCHES, Matcher
 from savqa.models.layout import ROUND, Layout, Packing, lay_out, positions
@@ -56,7 +56,7 @@ class AlignedBatch:
     extra: list[str]  # answers that can be pointed at and are not on the list; their columns follow the list's
     cells: Cells | None  # for grounding
     sights: Tensor | None  # [pair, feature]: how well the detector finds that the word fits the object's region
-    marks: Marks | None = None
+    targets: Targets | None = None
 
 
 def collate(

@@ -39,7 +39,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Marks:
+class Targets:
     """The senses of made-up questions' words, to learn from. Real questions have none."""
 
     count: int
@@ -110,7 +110,7 @@ def _ties(graph: Packed, words: np.ndarray, matches: Matches, matcher: Matcher) 
     return [np.concatenate(column) for column in zip(*ties, strict=True)]
 
 
-def marks(drawn: Sequence[Drawn | None], shown: Sequence[SceneGraph], cells: Cells) -> Marks:
+def targets(drawn: Sequence[Drawn | None], shown: Sequence[SceneGraph], cells: Cells) -> Targets:
     questions, words = cells.real.shape
     about, anchor = np.zeros((2, questions, words, words), np.float32)
     tags = np.full((questions, words, 3), UNKNOWN, np.int8)
@@ -134,4 +134,4 @@ def marks(drawn: Sequence[Drawn | None], shown: Sequence[SceneGraph], cells: Cel
         for table, word, others in links:
             if places := [senses[other] + 1 for other in others if other in senses]:
                 table[n, word, 0], table[n, word, places] = 0, 1 / len(places)
-    return Marks(sum(map(bool, drawn)), *map(tensor, (about, anchor, tags, objects)))
+    return Targets(sum(map(bool, drawn)), *map(tensor, (about, anchor, tags, objects)))

@@ -13,7 +13,7 @@ from savqa.data import english
 from savqa.data.examples import Example
 from savqa.data.stage import adopt, stage
 from savqa.files import file_digest, read_json, write_json
-from savqa.models.aligned.cells import marks
+from savqa.models.aligned.cells import targets
 from savqa.models.answering import Course
 from savqa.models.interface import Model, Setup
 from savqa.models.mixing import Lesson, Mixing
@@ -53,7 +53,7 @@ class Curriculum(Mixing):
         if not batch.cells:
             return batch
         drawn, scenes = [x.drawn for x in lessons], [x.example.scene for x in lessons]
-        return dataclasses.replace(batch, marks=marks(drawn, scenes, batch.cells))
+        return dataclasses.replace(batch, targets=targets(drawn, scenes, batch.cells))
 
     def spoilt(self, example: Example, rng: np.random.Generator) -> Example:
         example = super().spoilt(example, rng)

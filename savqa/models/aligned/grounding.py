@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from savqa.layers import MLP, NEVER
-from savqa.models.aligned.cells import TIES, UNKNOWN, Cells, Marks
+from savqa.models.aligned.cells import TIES, UNKNOWN, Cells, Targets
 from savqa.models.aligned.features import OBJECT_WORD
 from savqa.task import Loss
 
@@ -29,7 +29,7 @@ class Grounded:
     """Padded as `Cells` says."""
 
     links: Tensor  # [2, question, word, word]: log-probabilities of what it is about, and of its anchor
-    tags: Tensor  # [question, word, 3]: logits, as in `Marks`
+    tags: Tensor  # [question, word, 3]: logits, as in `Targets`
     verdicts: Tensor  # [question, word, object]: the log-probability that the word alone fits
     objects: Tensor  # [question, word, object]: the same with all that narrows it
     focus: Tensor  # [object]: the probability that it holds the answer
@@ -37,14 +37,14 @@ class Grounded:
     place: Tensor  # [question, 2]: how far right and how far down they lie, from -1 to 1
     claims: Tensor  # [question, 2]: whether any of the claims that [SEP] is about is true, and whether any is false
 
-    def losses(self, marks: Marks, predicted: bool) -> dict[str, Loss]:
-        links = -(self.links[0] * marks.about).sum() - (self.links[1] * marks.anchor).sum()
-        known = marks.tags != UNKNOWN
-        tags = F.binary_cross_entropy_with_logits(self.tags[known], marks.tags[known].float(), reduction="sum")
-        inside, outside = self.objects[marks.objects == 1], self.objects[marks.objects == 0]
+    def losses(self, targets: Targets, predicted: bool) -> dict[str, Loss]:
+        links = -(self.links[0] * targets.about).sum() - (self.links[1] * targets.anchor).sum()
+        known = targets.tags != UNKNOWN
+        tags = F.binary_cross_entropy_with_logits(self.tags[known], targets.tags[known].float(), reduction="sum")
+        inside, outside = self.objects[targets.objects == 1], self.objects[targets.objects == 0]
         objects = -inside.sum() - torch.log(1e-6 - outside.expm1()).sum()
         weight = ON_PREDICTED if predicted else ON_TRUE_GRAPHS
-        return {"links": Loss(weight * (links + tags), marks.count), "objects": Loss(weight * objects, marks.count)}
+        return {"links": Loss(weight * (links + tags), targets.count), "objects": Loss(weight * objects, targets.count)}
 
 
 class Grounding(nn.Module):

@@ -199,8 +199,8 @@ class AlignedVQA(Model):
     def losses(self, batch: AlignedBatch, credit: Tensor) -> dict[str, Loss]:
         logits, grounded = self._answer(batch)
         losses = self.losses_of(batch, {"aligned": logits}, credit)
-        if grounded and batch.marks:
-            losses |= grounded.losses(batch.marks, self.setup.config.generated)
+        if grounded and batch.targets:
+            losses |= grounded.losses(batch.targets, self.setup.config.generated)
         return losses
 
     def _answer(self, batch: AlignedBatch) -> tuple[Tensor, Grounded | None]:

@@ -49,7 +49,7 @@ def pretrained(folder: Path, part: str, device: torch.device, dtype: torch.dtype
 
 
 @dataclass(frozen=True)
-class Packed:
+class Spans:
     """How the rows of a packed tensor make up sequences. Rows past the last sequence are filler."""
 
     rows: Tensor  # [sequence, place]
@@ -57,7 +57,7 @@ class Packed:
     slots: Tensor  # [row]: where each stands once padded
 
     @classmethod
-    def of(cls, lengths: Sequence[int] | np.ndarray, device: torch.device, multiple: int = 1) -> "Packed":
+    def of(cls, lengths: Sequence[int] | np.ndarray, device: torch.device, multiple: int = 1) -> "Spans":
         real = np.arange(max(lengths) + -max(lengths) % multiple) < np.array(lengths)[:, None]
         slots = np.flatnonzero(real)
         parts = (real.cumsum().reshape(real.shape) - 1).clip(0), real, np.pad(slots, (0, -len(slots) % ROUND))
@@ -165,8 +165,8 @@ class Blip(Backbone):
     def read(self, asked: Asked) -> Read:
         tokens = [found.ids for found in self.tokenizer.encode_batch(asked.questions)]
         lengths = np.array([len(row) for row in tokens])
-        questions = Packed.of(lengths, self.device)
-        photos = Packed.of(np.add.reduceat(lengths, np.cumsum(asked.counts) - asked.counts), self.device, ROUND)
+        questions = Spans.of(lengths, self.device)
+        photos = Spans.of(np.add.reduceat(lengths, np.cumsum(asked.counts) - asked.counts), self.device, ROUND)
         x = self._embed(READER, tokens)
         for n, seen in enumerate(self._seen(asked.states.to(self.dtype))):
             layer = f"{READER}.encoder.layer.{n}"
@@ -186,8 +186,8 @@ class Blip(Backbone):
         """Packed states: before each beginning of an answer, and after each of its tokens. `owners` ascend."""
         tokens = [[self.begin, *row] for row in beginnings]
         lengths = np.array([len(row) for row in tokens])
-        answers = Packed.of(lengths, self.device)
-        questions = Packed.of(np.bincount(owners, lengths, len(read.real)).astype(int), self.device)
+        answers = Spans.of(lengths, self.device)
+        questions = Spans.of(np.bincount(owners, lengths, len(read.real)).astype(int), self.device)
         x, earlier = self._embed(WRITER, tokens), answers.real.new_ones(2 * answers.real.shape[1:]).tril()
         for n in self.layers:
             layer = f"{WRITER}.encoder.layer.{n}"
@@ -206,7 +206,7 @@ class Blip(Backbone):
         self.last = (states, list(seen)) if len(states) == 1 else None
         return self.last[1] if self.last else seen
 
-    def _among(self, layer: str, x: Tensor, sequences: Packed, allowed: Tensor) -> Tensor:
+    def _among(self, layer: str, x: Tensor, sequences: Spans, allowed: Tensor) -> Tensor:
         rounded = x.to(self.dtype)
         q, k, v = (
             self._heads(f"{layer}.attention.self.{part}", rounded, sequences) for part in ("query", "key", "value")
@@ -220,7 +220,7 @@ class Blip(Backbone):
     def _add(self, name: str, x: Tensor, found: Tensor) -> Tensor:
         return self._norm(f"{name}.LayerNorm", x + self._linear(f"{name}.dense", found))
 
-    def _heads(self, name: str, x: Tensor, sequences: Packed) -> Tensor:
+    def _heads(self, name: str, x: Tensor, sequences: Spans) -> Tensor:
         return sequences.pad(self._linear(name, x), self.heads).float()
 
     def _embed(self, net: str, tokens: Sequence[Sequence[int]]) -> Tensor:
