@@ -84,9 +84,7 @@ def _sending(folders: Sequence[Path], record: Callable[[Path], Record]) -> Itera
             yield
     finally:
         if lacking := ", ".join(folder.name for folder in filter(tracking.key_of, waiting)):
-            log.warning(
-                "MLflow lacks part of %s (%s). The same command sends it, and trains nothing.", lacking, trouble
-            )
+            log.warning("MLflow lacks part of %s (%s). The same command sends what is missing.", lacking, trouble)
 
 
 def find(runs: Path, where: str) -> list[Path]:

@@ -103,9 +103,8 @@ def test_the_quicker_cross_modality_stage_gives_the_same_logits_and_gradients(ch
     logits = [torch.cat([*model(batch).values()]) for batch in (whole, quicker)]
     assert_close(*logits)
     assert_close(*(torch.autograd.grad(x.square().mean(), [*model.parameters()]) for x in logits))
-    assert (
-        not collate([*examples, example(0, 0, 1)], VECTORS, config, across=True).sequences.popitem()[1].stages[1].across
-    )
+    with_a_blank = collate([*examples, example(0, 0, 1)], VECTORS, config, across=True)
+    assert not any(x.stages[1].across for x in with_a_blank.sequences.values())
 
 
 def test_static_batches_have_few_shapes_and_parcels_keep_them_whole():

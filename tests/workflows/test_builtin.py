@@ -53,7 +53,8 @@ def test_a_photo_is_asked_as_a_file_an_image_or_an_array(tmp_path):
     for photo in (Image.open(PORTRAIT), pixels, pixels / 255):
         (answer, probability), *_ = savqa.ask(photo, "What is on the head?")
         assert (answer, probability) == ("hat", pytest.approx(found[0][0][1], abs=0.03))
-    for photo, message in ((pixels.transpose(2, 0, 1), "channels last"), (pixels * 1.0, "from 0 to 1"), (3, "a int")):
+    wrong = [(pixels.transpose(2, 0, 1), "channels last"), (pixels * 1.0, "from 0 to 1"), (3, "a int")]
+    for photo, message in (*wrong, (Image.new("1", (11_000, 11_000)), "the limit is 120,000,000")):
         with pytest.raises(savqa.InputError, match=message):
             savqa.ask(photo, "What is it?")
     with pytest.raises(savqa.InputError, match=r"reads the photo itself.*builtin:graphs"):
