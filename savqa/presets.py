@@ -131,6 +131,7 @@ PRESETS = {
     ),
     "demo": _paper_small.set(  # for the toy scenes, which have few words and few objects
         {
+            "precision": "float32",
             "made_up": dataclasses.asdict(MadeUp()),
             "model": {"width": 48, "heads": 2, "feed_forward": 96, "grid": 4},
             "train": {"epochs": 10, "learning_rate": 5e-3, "warmup": 15},

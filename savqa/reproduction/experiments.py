@@ -134,6 +134,7 @@ _NO_GROUNDING = _WHOLE | {"model.grounding": False}
 _NO_POINTER = _NO_GROUNDING | {"model.pointer": False}
 _NO_ALIGNMENT = _NO_POINTER | {"model.alignment": False}
 PLAIN = Experiment("savqa", "SA-VQA", "savqa")
+NO_MASKS = Experiment("unguided", "No guidance", "savqa", {"model.guided": False})  # on whichever graphs the store has
 WHOLE = Experiment("recipe", "+ grounding", "recipe", _WHOLE)
 RECIPE_STEPS = [
     Experiment("objects", "one token an object", "recipe", _NO_ALIGNMENT | {"model.relations": False}),

@@ -109,6 +109,19 @@ def test_reproduce_goes_on_after_a_kill_and_every_notebook_joins_the_report(inst
     unguided = savqa.find_runs(out / "runs", "params.`model.guided` = 'False'")
     assert sorted(found.config.graphs for found in unguided) == ["predicted", "true"]
     assert {found.info.status for found in mlflow_runs(out / "runs")} == {"FINISHED"}
+    run_every_cell_twice(store, out)
+
+
+def run_every_cell_twice(store, out):
+    """Those of the notebooks that tell the papers, in one kernel, on runs that are there already."""
+    books = [nbformat.read(path, 4) for path in notebooks("0*")]
+    cells = [cell for book in books for cell in book.cells[2:] if cell.cell_type == "code"]
+    books[0].cells = [new_code_cell(cell.source) for cell in cells for _ in range(2)]
+    nbformat.write(books[0], out / "twice.ipynb")
+    given = {"store": str(store.path), "out": str(out), "preset": "tiny", "workers": 1, "device": "cpu"}
+    done = json.loads(execute(out / "twice.ipynb", out / "done.ipynb", **given).read_text())
+    printed = ["".join(output.get("text", "")) for cell in done["cells"] for output in cell["outputs"]]
+    assert printed.count("The library gives the same logits.\n") == 2
 
 
 def test_what_cannot_run_is_named_with_its_reason(files, tmp_path):
@@ -168,12 +181,15 @@ def test_table_f2_takes_the_choices_that_lie_beside_the_questions(files, tmp_pat
 
 
 def test_the_demo_writes_a_report(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("savqa.workflows.demo.MODELS", [EXPERIMENTS["question-only"]])
+
     def sections(story, preset):
         monkeypatch.setattr("savqa.workflows.demo.STORY", story)
         return savqa.demo(tmp_path, store=store.path, preset=preset, device="cpu").read_text().count("<section")
 
     # It keeps what an earlier command executed, unless that was at another size.
     assert (sections("01-*", "tiny"), sections("04-*", "tiny"), sections("01-*", "demo")) == (1, 2, 1)
+    assert [savqa.Run(path).finished for path in tmp_path.glob("runs/question-only-*")] == [True, True]
     with editing(tmp_path / "notebooks" / "04-guided-attention.ipynb") as notebook:
         notebook["cells"][0]["source"] = "# My notes"
     with pytest.raises(savqa.InputError, match=r"04-guided-attention\.ipynb is not an unchanged output"):
@@ -217,16 +233,6 @@ def test_a_notebook_can_be_read_without_running_it(notebook):
     text = notebook.read_text()
     assert figures(notebook) and all(cell["metadata"].get("alt") for cell in figures(notebook))
     assert len(text) < 500_000 and not re.search(r"""[ "'](/tmp|/home|/Users|/root)/""", text)
-
-
-def test_every_cell_can_be_run_twice(store, tmp_path):
-    book = nbformat.read(*notebooks("06-*"), 4)
-    book.cells = [new_code_cell(cell.source) for cell in book.cells[2:] if cell.cell_type == "code" for _ in range(2)]
-    nbformat.write(book, tmp_path / "twice.ipynb")
-    given = {"store": str(store.path), "out": str(tmp_path), "preset": "tiny", "workers": 1, "device": "cpu"}
-    done = json.loads(execute(tmp_path / "twice.ipynb", tmp_path / "done.ipynb", **given).read_text())
-    printed = ["".join(output.get("text", "")) for cell in done["cells"] for output in cell["outputs"]]
-    assert printed.count("The library gives the same logits.\n") == 2
 
 
 def test_a_notebook_started_in_its_own_folder_finds_the_demos_work(store, tmp_path, monkeypatch):
