@@ -6,6 +6,7 @@ FILES is in GQA's layout, with graphs for train and val. Models are `tiny` and t
 to time all around the model; speed.py times the models, and ask.py `ask`. A command needs what those before it made.
 """
 
+import csv
 import json
 import subprocess
 import sys
@@ -34,6 +35,11 @@ for archive, pattern in (("questions1.2", "*_questions.json"), ("sceneGraphs", "
     with ZipFile(work / "mirror" / f"{archive}.zip", "w") as packed:
         for path in files.glob(pattern):
             packed.write(path, path.name)
+table, graphs = work / "questions.csv", files / "val_sceneGraphs.json"
+with table.open("w", newline="") as file:
+    asked = json.loads((files / "val_balanced_questions.json").read_text()).values()
+    rows = ([q["imageId"], q["question"], q["answer"]] for q in asked)
+    csv.writer(file).writerows([["image", "question", "answer"], *rows])
 
 
 def commands(folder: Path) -> dict[str, tuple[list[Any], dict[str, Any]]]:
@@ -47,6 +53,9 @@ def commands(folder: Path) -> dict[str, tuple[list[Any], dict[str, Any]]]:
         "evaluate": ([run, store], {}),
         "score": (["gqa", files / "val_balanced_questions.json", answers], {}),
         "compare": ([run], {}),
+        "errors": ([run, store], {"out": folder / "errors.html"}),
+        "answer": ([table], {"graphs": graphs, "out": folder / "answers.csv"}),
+        "prepare table": (["table", table], {"graphs": graphs, "out": folder / "table"}),
         "tune": ([store], {"out": folder / "runs" / "search", "trials": 2, **tiny}),
         "reproduce": ([store], {"out": folder / "tables", "size": "tiny", "only": "exp14"}),
         "demo": ([], {"out": folder / "demo", "store": store, "preset": "tiny", "workers": 1}),
@@ -57,9 +66,9 @@ def output(*command: Any) -> str:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
 
 
-for name, (arguments, options) in commands(work / "shell").items():
-    if name in only or not only:
-        start = time.perf_counter()
+for label, (arguments, options) in commands(work / "shell").items():
+    if label in only or not only:
+        name, start = label.split()[0], time.perf_counter()
         output(*SAVQA, name, *arguments, *(f"--{key}={value}" for key, value in options.items()))
-        shell, call = time.perf_counter() - start, json.dumps(commands(work / "python")[name], default=str)
-        print(f"{name:<10}{shell:>8.1f}{float(output(sys.executable, '-c', CALL, name, call)):>8.1f}", flush=True)
+        shell, call = time.perf_counter() - start, json.dumps(commands(work / "python")[label], default=str)
+        print(f"{label:<14}{shell:>8.1f}{float(output(sys.executable, '-c', CALL, name, call)):>8.1f}", flush=True)

@@ -44,7 +44,9 @@ def _step_seconds(store: Store, job: Job, name: str) -> tuple[Job, float]:
     device = choose_device(name)
     try:
         with quiet(), throwaway(Plan(store, job.config), device) as task:
-            timing = time_steps(task, task.model().to(device), list(batches(task, 0, WARM + TIMED)), WARM)
+            # Of the second epoch, since the first may have smaller graphs.
+            start = math.ceil(task.epoch_size / task.schedule.batch)
+            timing = time_steps(task, task.model().to(device), list(batches(task, start, start + WARM + TIMED)), WARM)
     except Exception:  # Its training will say why.
         return job, 0
     return job, timing.seconds / TIMED
