@@ -1,4 +1,4 @@
-"""Scenes of coloured shapes: a photo with its true graph, and a toy detector that sees only the photo."""
+"""Scenes of colored shapes: a photo with its true graph, and a toy detector that sees only the photo."""
 
 import base64
 import math
