@@ -22,6 +22,7 @@ REVISIONS = {
 }
 # Keys that came after format 1, each with the value that a config without it was trained with.
 ADDED: dict[str, Any] = {
+    "checkpoint": "best",
     "inherit_answers": False,
     "fall_back": False,
     "model.graph": "undirected",
@@ -181,6 +182,7 @@ class Config:
     wrong_names: float = bounded(0.0, below=1)  # Table 3: share of annotated names that are replaced at random
     seed: int = bounded(0, below=2**32)
     held_out: float = bounded(0.1, below=1)  # share of training images that chooses checkpoints
+    checkpoint: Literal["best", "last"] = "best"  # the epoch whose weights answer; the best is by those images
     unused: float = bounded(0.0, below=1)  # share of the other images whose questions are left out, for learning curves
     answers: int = 3129  # at most, on the answer list; VQA-v2's customary size, and more than GQA has
     inherit_answers: bool = False  # the list also has those of the run that it starts from

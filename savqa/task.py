@@ -60,6 +60,7 @@ class Task(ABC):
     training: np.ndarray
     held_out: np.ndarray
     chooses: bool  # whether enough is held out to choose a checkpoint; if not, the last is kept
+    keeps_last = False  # even where it could choose
     headline = "accuracy"  # the held-out score that progress lines show
     starts_trained = False  # Such a network may be best as it starts, so it is scored before its first step.
     unripe = 0  # first epochs, whose checkpoints give way to any later one

@@ -60,6 +60,7 @@ class Answering(Task):
         self.config, self.schedule, self.starts_trained = setup.config, setup.config.train, bool(course.parent)
         self.course, self.training, self.held_out = course, course.training, course.held_out
         self.chooses = can_choose(self.examples.split, self.held_out)
+        self.keeps_last = self.config.checkpoint == "last"
         self.column = {answer: n for n, answer in enumerate(setup.answers)}
 
     def model(self) -> Model:

@@ -14,7 +14,7 @@ from savqa.models.mixing import made_up_keys
 from savqa.models.parts import Parts
 
 COMMON = ["graphs", "wrong_names", "seed", "held_out", "unused", "answers", "precision", "train", "own"]
-COMMON += ["inherit_answers", "fall_back"]
+COMMON += ["checkpoint", "inherit_answers", "fall_back"]
 ANSWERS = ("model.streams", "model.label_smoothing", "model.answer_start")
 
 

@@ -22,7 +22,8 @@ def families(preset: str) -> dict[str, Config]:
     """The config that each family of experiments starts from, at the size of one of SA-VQA's presets."""
     if preset in SIBLINGS:
         *papers, recipe = (PRESETS[name] for name in SIBLINGS[preset])
-        papers = [config.set({"train.epochs": EPOCHS.get(preset, config.train.epochs)}) for config in papers]
+        if preset in EPOCHS:  # A few held-out questions would give some rows an earlier epoch, by luck.
+            papers = [config.set({"train.epochs": EPOCHS[preset], "checkpoint": "last"}) for config in papers]
         # The papers' models have neither a pretrained stream nor a borrowed generator.
         recipe = recipe.set({"model.streams": "aligned", "generator.builtin": False})
         return dict(zip(FAMILIES, (*papers, recipe), strict=True))

@@ -53,7 +53,7 @@ def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None
             row |= {f"held_out/{name}": value for name, value in scores.items()}
             progress.epochs = progress.step // steps_per_epoch
             merit = 0 if 0 < progress.epochs <= task.unripe else task.merit(scores)
-            if not task.chooses or progress.best is None or merit >= progress.best:
+            if task.keeps_last or not task.chooses or progress.best is None or merit >= progress.best:
                 progress.best, progress.best_step = merit, progress.step
         progress.seconds = time.monotonic() - began
         if team.rank == 0:

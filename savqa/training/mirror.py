@@ -192,7 +192,7 @@ def measurements(run: Run) -> Iterator[Point]:
     """Every number so far. Only the two that runs are compared by have "accuracy" in their names."""
     started, ended, rows = _started(run), run.manifest.get("sealed"), run.curves()
     step = int(rows[-1]["step"]) if rows else 0
-    yield from curve_points(rows, started)
+    yield from curve_points(rows, started, last=run.config.checkpoint == "last")
     if "held_out_accuracy" in run.manifest and run.finished:  # of both streams, where the curve is the graph's
         yield "accuracy/held_out", run.manifest["held_out_accuracy"], step + 1, ended
     if scores := run.scores:
@@ -210,13 +210,16 @@ def measurements(run: Run) -> Iterator[Point]:
                 )
 
 
-def curve_points(rows: Iterable[Mapping[str, float]], started: float | None, prefix: str = "") -> Iterator[Point]:
-    """Also the best held-out accuracy so far, which is that of the weights that are kept."""
-    best = 0.0
+def curve_points(
+    rows: Iterable[Mapping[str, float]], started: float | None, prefix: str = "", last: bool = False
+) -> Iterator[Point]:
+    """Also the held-out accuracy of the weights that are kept: the best so far, or the `last`."""
+    kept = 0.0
     for row in rows:
         step, at = int(row["step"]), row.get("time") or (started and started + row["seconds"])
         if "held_out/accuracy" in row and not prefix:  # first, as MLflow's compare view opens on a run's first metric
-            yield "accuracy/held_out", round(best := max(best, row["held_out/accuracy"]), 2), step, at
+            kept = row["held_out/accuracy"] if last else max(kept, row["held_out/accuracy"])
+            yield "accuracy/held_out", round(kept, 2), step, at
         yield from ((prefix + _minor(name), x, step, at) for name, x in row.items() if name not in ("step", "time"))
 
 

@@ -181,7 +181,9 @@ def _train(run: Run, plan: Plan, device: torch.device, fit: Fit, spread: Spread 
     task = plan.task(run, device, spread)
     run.seal(finished=False)
     training, held_out = f"{len(task.training):,}", f"{len(task.held_out):,}"
-    if task.chooses:
+    if task.keeps_last:
+        log.info("Training on %s questions; %s more are held out. The last epoch is kept.", training, held_out)
+    elif task.chooses:
         log.info("Training on %s questions; %s more choose the checkpoint.", training, held_out)
     else:
         enough = f"{FEWEST_QUESTIONS} on {FEWEST_IMAGES} images"

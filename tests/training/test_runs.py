@@ -19,6 +19,7 @@ from savqa.files import read_json
 from savqa.models.inputs import shown_graphs
 from savqa.models.sa_vqa.selection import weigher
 from savqa.training import checkpoint
+from savqa.training.mirror import measurements
 from savqa.training.plan import Plan
 from savqa.training.space import load_space
 
@@ -204,6 +205,18 @@ def test_too_few_held_out_images_do_not_choose_the_checkpoint(store, tmp_path, c
     assert 0 < len(run.images[0].held_out) < 5 and "The last epoch is kept" in caplog.text
     progress = checkpoint.read_progress(run.path)
     assert progress.best_step == progress.step
+
+
+@pytest.mark.parametrize(("which", "epochs", "accuracy"), [("best", 1, 90), ("last", 2, 10)])
+def test_the_config_says_which_epoch_is_kept_and_mlflow_has_that_ones_score(
+    store, tmp_path, monkeypatch, which, epochs, accuracy
+):
+    scores = iter([90.0, 10.0])
+    monkeypatch.setattr("savqa.training.loop.measure", lambda *_: {"accuracy": next(scores)})
+    run = train(store, tmp_path / "run", graphs="true", set={"model.streams": "question", "checkpoint": which})
+    progress = checkpoint.read_progress(run.path)
+    assert progress.best_step == progress.step * epochs // 2
+    assert [value for name, value, *_ in measurements(run) if name == "accuracy/held_out"][-1] == accuracy
 
 
 def test_overlap_is_reported_before_the_training(files, tmp_path, caplog):
