@@ -259,7 +259,6 @@ def ask(
         )
     gc.disable()  # One question leaves no garbage, and looking for some among the libraries takes over a second.
     found = savqa.ask(*arguments, top=top, figure=figure, detector=detector, vectors=vectors, device=device)
-    gc.freeze()
     streams = {name: dict(own) for name, own in found.streams.items()}
     rows = [{"answer": answer, "probability": p, "notes": found.notes, "streams": streams} for answer, p in found]
     lines = [*(f"{p:6.1%}  {answer}" for answer, p in found), *(f"Note: {note}" for note in found.notes)]

@@ -135,7 +135,7 @@ def explanation(
         figure, (photo, graph, weights, answers) = panels(2, 2, 11, 8, height_ratios=[3, 2])
         drawn = found.boxes[:, 2] - found.boxes[:, 0] if found.weights is None else found.weights.sum(1)
         answering = [n for n, label in enumerate(found.labels) if label == f"{n} {ranking[0][0]}"]
-        order = _shown(found.boxes, drawn, [*dict.fromkeys([*found.named, *answering[:1]])], most)
+        order = _shown(found.boxes, found.labels, drawn, [*dict.fromkeys([*found.named, *answering[:1]])], most)
         if len(found.example.scene.boxes):
             draw_scene(graph, found.example.scene, order, [found.labels[n] for n in order])
         graph.axis("off")
@@ -151,11 +151,14 @@ def explanation(
     return figure
 
 
-def _shown(boxes: np.ndarray, drawn: np.ndarray, named: Sequence[int], most: int) -> list[int]:
-    """The named objects, and then others up to `most`. Detectors find one thing several times."""
-    first = list(named)[: len(PALETTE)]
-    others = (n for n in suppress(boxes, drawn, 2 * most, 0.6) if iou(boxes[[n]], boxes[first]).max(initial=0) < 0.6)
-    return [*dict.fromkeys([*first, *others])][: max(most, len(first))]
+def _shown(boxes: np.ndarray, labels: Sequence[str], drawn: np.ndarray, named: Sequence[int], most: int) -> list[int]:
+    """The named objects, and then others up to `most`, each of a new name. Detectors find one thing several times."""
+    shown, names = list(named)[: len(PALETTE)], [label.partition(" ")[2] or label for label in labels]
+    for n in suppress(boxes, drawn, len(boxes), 0.6):
+        is_new = names[n] not in {names[m] for m in shown} and iou(boxes[[n]], boxes[shown]).max(initial=0) < 0.6
+        if is_new and len(shown) < most:
+            shown.append(n)
+    return shown
 
 
 def _answers(ax: Axes, ranking: Ranking, streams: Mapping[str, Ranking]) -> None:
@@ -257,7 +260,7 @@ def _steps(found: Steps, ranking: Ranking, most: int, top: int = 4) -> Figure:
     above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[6, 5])[:, 0]
     (photo, graph), columns = above.subplots(1, 2), below.subplots(2, len(found.nodes), squeeze=False).T
     names = [f"{n} {scene.name(n)}" for n in range(len(scene.boxes))]
-    order = _shown(scene.boxes, found.gates, list(mentioned(found.example, scene)), most)
+    order = _shown(scene.boxes, names, found.gates, list(mentioned(found.example, scene)), most)
     draw_photo(photo, found.example.photo, scene.boxes[order], [names[n] for n in order])
     photo.set_title(_caption(found.example, ranking))
     draw_scene(graph, scene, order, [names[n] for n in order])

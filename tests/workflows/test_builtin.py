@@ -22,7 +22,7 @@ CUP = {"objects": {"1": {"name": "cup", "x": 0.1, "y": 0.1, "w": 0.2, "h": 0.3, 
 
 def command(*arguments):
     done = subprocess.run([sys.executable, "-m", "savqa", *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr  # Some libraries complain at exit.
     return json.loads(done.stdout)
 
 
