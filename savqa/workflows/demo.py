@@ -38,6 +38,7 @@ def demo(
     with exclusive(out, "writing a report into"):
         study = Study(own or toy_store(out), out, preset, device)
         # Side by side beforehand, since one notebook at a time would leave cores idle and start Ray thrice.
+        log.info("Training the notebooks' models, %d at a time. The first take the longest.", workers)
         train_jobs(study, study.jobs(MODELS), workers)
         return narrate(notebooks(STORY), study.store, out, preset, workers, device)
 
