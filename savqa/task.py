@@ -1,5 +1,6 @@
 """What the loop needs to know of a network and its data, and the weights that it leaves."""
 
+import math
 import os
 import re
 import zlib
@@ -94,6 +95,10 @@ class Task(ABC):
     @property
     def epoch_size(self) -> int:
         return len(self.training)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.epoch_size / self.schedule.batch)
 
     def epoch(self, n: int) -> np.ndarray:
         """The rows of an epoch, `epoch_size` of them in any order."""

@@ -44,8 +44,7 @@ def _step_seconds(store: Store, job: Job, name: str) -> tuple[Job, float]:
     device = choose_device(name)
     try:
         with quiet(), throwaway(Plan(store, job.config), device) as task:
-            # Of the second epoch, since the first may have smaller graphs.
-            start = math.ceil(task.epoch_size / task.schedule.batch)
+            start = task.steps_per_epoch  # The first epoch may have smaller graphs.
             timing = time_steps(task, task.model().to(device), list(batches(task, start, start + WARM + TIMED)), WARM)
     except Exception:  # Its training will say why.
         return job, 0

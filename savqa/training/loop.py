@@ -29,7 +29,7 @@ STOP = "stop"  # A file of this name in its folder makes a training write a chec
 def fit(task: Task, folder: Path, device: torch.device, team: Team | None = None) -> None:
     """Trains in `folder`, going on from the checkpoint there if it has one."""
     team, schedule = team or Team(), task.schedule
-    steps_per_epoch = math.ceil(task.epoch_size / schedule.batch)
+    steps_per_epoch = task.steps_per_epoch
     steps = schedule.epochs * steps_per_epoch
     keep_freed_memory()
     torch.manual_seed(task.config.seed)
@@ -103,7 +103,7 @@ def batches(task: Task, start: int, stop: int) -> Iterator[np.ndarray]:
     """The global batches of steps `start` to `stop`. Each is a function of the seed and its step alone."""
     size = task.schedule.batch
     for step in range(start, stop):
-        epoch, n = divmod(step, math.ceil(task.epoch_size / size))
+        epoch, n = divmod(step, task.steps_per_epoch)
         if n == 0 or step == start:
             order = np.random.default_rng([task.config.seed, epoch]).permutation(task.epoch(epoch))
         yield order[n * size : (n + 1) * size]

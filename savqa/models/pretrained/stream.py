@@ -132,7 +132,7 @@ class Adapting(Answering):
         return model
 
     def load(self, model: Any, rows: np.ndarray, step: int) -> Any:
-        steps, examples = math.ceil(self.epoch_size / self.schedule.batch), list[Example]()
+        steps, examples = self.steps_per_epoch, list[Example]()
         epoch, left = step // steps, 1 - step / (steps * self.schedule.epochs)
         for photo, n, count in map(self.visits.__getitem__, rows):
             drawn = np.random.default_rng([self.config.seed, epoch, photo]).permutation(self.photos[photo])
