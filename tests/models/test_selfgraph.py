@@ -13,6 +13,7 @@ import savqa
 from savqa.data.scene import SceneGraph
 from savqa.models.selfgraph import losses
 from savqa.models.selfgraph.batch import Bag, correspond
+from savqa.models.selfgraph.encoders import unpadded_states
 from savqa.models.selfgraph.gat import GAT, Arrows, softmax_within
 from savqa.reports import pictures
 from savqa.reports.evaluation import Answerer
@@ -136,6 +137,16 @@ def test_a_batch_equals_its_members_run_alone(store, bert, tmp_path, encoder):
     model, rows = work.model().eval(), [0, 7, 30, 99]
     alone = torch.cat([model(model.batch([work.examples[row]])) for row in rows])
     assert_close(model(work.show(model, rows)[0]), alone, rtol=1e-4, atol=1e-4)
+
+
+def test_a_frozen_bert_gives_the_librarys_states_from_its_first_step(store, bert, tmp_path):
+    work = task(store, tmp_path / "run", **SIAMESE | bert | {"selfgraph.frozen_bert": True})
+    model = work.model()
+    text, frozen = work.show(model, [0, 7, 30, 99])[0].text, model.questions.bert
+    assert model.training and not frozen.training and not text.real.all()
+    pieces = text.questions.clamp(min=0)
+    expected = frozen(pieces, text.real).last_hidden_state
+    assert_close(unpadded_states(frozen, pieces, text.real)[text.real], expected[text.real])
 
 
 def test_the_answer_and_the_link_loss_each_reach_an_unfrozen_generator(store, tmp_path):

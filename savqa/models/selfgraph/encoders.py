@@ -62,6 +62,7 @@ class BertQuestions(nn.Module):
         self.bert.requires_grad_(not self.frozen)
         self.label_width, kind = self.bert.config.hidden_size, Words if config.model.tied else nn.Linear
         self.labels, self.tokens = (kind(self.label_width, config.model.width) for _ in range(2))
+        self.train()
 
     @property
     def words(self) -> nn.Linear:
@@ -83,5 +84,24 @@ class BertQuestions(nn.Module):
         return self
 
     def forward(self, text: Text) -> tuple[Tensor, Tensor]:
-        x = self.bert(text.questions.clamp(min=0), text.real).last_hidden_state
+        pieces = text.questions.clamp(min=0)
+        if self.bert.training or pieces.is_cuda:
+            x = self.bert(pieces, text.real).last_hidden_state
+        else:
+            x = unpadded_states(self.bert, pieces, text.real)
         return self.labels(standard(self.vectors(text.labels))), standard(self.tokens(x))
+
+
+def unpadded_states(bert: Any, pieces: Tensor, real: Tensor) -> Tensor:
+    """BERT's last states without dropout. Only attention sees the padding, which is half of a batch of questions."""
+
+    def padded(x: Tensor) -> Tensor:
+        return x.new_zeros(*real.shape, x.shape[1]).index_put_((real,), x)
+
+    x, heads = bert.embeddings(pieces)[real], bert.config.num_attention_heads
+    for layer in bert.encoder.layer:
+        own = layer.attention.self
+        q, k, v = (padded(f(x)).unflatten(2, (heads, -1)).transpose(1, 2) for f in (own.query, own.key, own.value))
+        heard = F.scaled_dot_product_attention(q, k, v, real[:, None, None]).transpose(1, 2).flatten(2)
+        x = layer.feed_forward_chunk(layer.attention.output(heard[real], x))
+    return padded(x)
