@@ -16,7 +16,7 @@ from measuring import SAVQA, measure
 from savqa.files import cache_folder
 
 BLIP = [sys.executable, Path(__file__).with_name("blip.py"), "ask"]
-SAMPLE = 40  # questions that BLIP is timed on. Each takes as long, and all would take it half an hour.
+SAMPLE = 40  # questions that BLIP is timed on. Each takes as long.
 
 files = Path(sys.argv[1])
 entries = list(json.loads((files / "testdev_balanced_questions.json").read_text()).values())
