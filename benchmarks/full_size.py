@@ -64,7 +64,8 @@ def main() -> None:
         for split, n in ((name, n) for name in sizes for n in range(sizes[name][2])):
             graph = graphs[n % len(graphs)]
             items = rng.choices(list(graph["objects"].values()) or [dict.fromkeys("xywh", 1)], k=REGIONS)
-            boxes = np.array([[o["x"], o["y"], o["x"] + o["w"], o["y"] + o["h"]] for o in items], np.float32)
+            boxes = np.abs(np.array([[item[key] for key in "xywh"] for item in items], np.float32))
+            boxes[:, 2:] += boxes[:, :2]
             labels = [noise.integers(len(names), size=REGIONS), noise.random(REGIONS, np.float32)]
             arrays = [*labels, labels[0] * 0, labels[1], boxes, noise.random((REGIONS, WIDTH), np.float32)]
             fields = [base64.b64encode(array.tobytes()) for array in arrays]
