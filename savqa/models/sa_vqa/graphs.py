@@ -35,6 +35,9 @@ class Graph:
         return [label(token) + (" (inverse)" if back else "") for token, back in zip(heaviest, inverse, strict=True)]
 
 
+NO_GRAPH = Graph(np.zeros((0, 1), int), np.zeros((0, 1), np.float32), np.zeros((0, 0), bool))
+
+
 def adjacency(nodes: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Links a[n] with b[n] both ways, and every node with itself."""
     matrix = np.eye(nodes, dtype=bool)

@@ -19,7 +19,7 @@ from savqa.models.interface import Model, Setup
 from savqa.models.layout import Layout
 from savqa.models.mixing import Mixing
 from savqa.models.sa_vqa.batch import POSITIONS, Batch, Nodes, Sequences, collate
-from savqa.models.sa_vqa.graphs import SEMANTIC_GRAPHS, Graphs, symbol_count
+from savqa.models.sa_vqa.graphs import NO_GRAPH, SEMANTIC_GRAPHS, Graphs, symbol_count
 from savqa.models.sa_vqa.start import beside_words, start_matching, word_width
 from savqa.models.tie import Tie, Words, start_words
 
@@ -106,7 +106,8 @@ class SAVQA(Model):
 
     def graphs(self, example: Example) -> Graphs:
         config = self.setup.config.model
-        return Graphs.of(example, config.grid, self.setup.parts.get("semantic_graph", SEMANTIC_GRAPHS[config.graph]))
+        semantic = self.setup.parts.get("semantic_graph", SEMANTIC_GRAPHS[config.graph])
+        return Graphs.of(example, config.grid, semantic if SEMANTIC & {*self.streams} else lambda *_: NO_GRAPH)
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         packing = "static" if self.replayed and self.training else self.packing
