@@ -66,6 +66,7 @@ def main() -> None:
             items = rng.choices(list(graph["objects"].values()) or [dict.fromkeys("xywh", 1)], k=REGIONS)
             boxes = np.abs(np.array([[item[key] for key in "xywh"] for item in items], np.float32))
             boxes[:, 2:] += boxes[:, :2]
+            boxes = boxes.clip(max=np.tile(np.float32([graph["width"], graph["height"]]), 2))  # Some lie far outside.
             labels = [noise.integers(len(names), size=REGIONS), noise.random(REGIONS, np.float32)]
             arrays = [*labels, labels[0] * 0, labels[1], boxes, noise.random((REGIONS, WIDTH), np.float32)]
             fields = [base64.b64encode(array.tobytes()) for array in arrays]
