@@ -58,7 +58,6 @@ def commands(folder: Path) -> dict[str, tuple[list[Any], dict[str, Any]]]:
         "prepare table": (["table", table], {"graphs": graphs, "out": folder / "table"}),
         "tune": ([store], {"out": folder / "runs" / "search", "trials": 2, **tiny}),
         "reproduce": ([store], {"out": folder / "tables", "size": "tiny", "only": "exp14"}),
-        "demo": ([], {"out": folder / "demo", "store": store, "preset": "tiny", "workers": 1}),
     }
 
 

@@ -15,6 +15,7 @@ files, work, *steps = takewhile("--".__ne__, sys.argv[1:])
 more, store, run = sys.argv[4 + len(steps) :], Path(work, "store"), Path(work, "run")
 # Each epoch of a stage takes as long as the first. The recipe itself has no SNS.
 SHORT = ["--set=generator.train.epochs=1", "--set=model.supernode=sns", "--set=sns.train.epochs=1"]
+BLIND = ["--set=model.streams=question", "--set=model.blocks_per_stage=1"]
 
 
 def prepare() -> None:
@@ -47,7 +48,7 @@ def submission() -> None:
     asked, few, blind, out = (Path(work, name) for name in ("submission", "few", "blind", "answers.json"))
     print("prepare submission", measure([*SAVQA, "prepare", "gqa", files, "--out", asked, "--splits", "submission"]))
     measure([*SAVQA, "prepare", "gqa", files, "--out", few, "--splits", "train", "--max-images", "20"])
-    measure([*SAVQA, "train", few, "--out", blind, "--preset", "tiny", "--set", "model.streams=question"])
+    measure([*SAVQA, "train", few, "--out", blind, "--preset=tiny", *BLIND])
     print("predict", measure([*SAVQA, "predict", blind, asked, "--split", "submission", "--out", out]))
 
 

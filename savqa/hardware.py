@@ -8,10 +8,11 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader, Dataset
@@ -71,6 +72,18 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, size in ((-1, 1 << 28), (-3, 1 << 25)):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
             ctypes.CDLL(None).mallopt(option, size)
+
+
+@contextmanager
+def numpy_on_one_thread() -> Iterator[None]:
+    """Its other threads spin after each product. Where torch's come next, a small step takes four times as long."""
+    with _numpy_threads().limit(limits=1):
+        yield
+
+
+@cache
+def _numpy_threads() -> ThreadpoolController:
+    return ThreadpoolController().select(prefix="libscipy_openblas")
 
 
 ALIGNMENT = 64  # bytes

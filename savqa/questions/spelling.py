@@ -21,8 +21,7 @@ class Speller:
     """`labels` are the graphs'. They are spelt right, and are the first choice for a slip."""
 
     def __init__(self, labels: Iterable[str]) -> None:
-        phrases = (form for label in labels for form in (label, english.plural(label)))
-        self.labels = {word for phrase in phrases for word in english.tokens(phrase)}.difference(english.GLUE)
+        self.labels = set[str]().union(*map(_words_of, labels)).difference(english.GLUE)
         self.read: dict[str, str] = {}
 
     def __call__(self, word: str) -> str:
@@ -59,6 +58,11 @@ class _Known:
 
 
 _known = cache(_Known)
+
+
+@cache
+def _words_of(label: str) -> frozenset[str]:
+    return frozenset([*english.tokens(label), *english.tokens(english.plural(label))])
 
 
 def _slips(word: str) -> Iterator[str]:

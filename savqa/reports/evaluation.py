@@ -45,16 +45,18 @@ def rank(model: Model, example: Example) -> Ranking:
 
 
 @torch.no_grad()
-def rankings(model: Model, examples: Sequence[Example]) -> list[tuple[Ranking, dict[str, Ranking]]]:
-    """The same for each example, with each stream's own."""
+def rankings(
+    model: Model, examples: Sequence[Example], top: int | None = None
+) -> list[tuple[Ranking, dict[str, Ranking]]]:
+    """The same for each example, with each stream's own; or only the `top` of each."""
     batch = moved(model.batch(examples), model.device)
     with autocast(model.device, model.setup.config.precision):
         answers, (logits, streams) = model.answers_in(batch), model.opinions(batch)
 
     def ranked(shares: Tensor) -> Ranking:
+        best = zip(*(x[:top].tolist() for x in shares.sort(descending=True, stable=True)), strict=True)
         # Past the list, a column of nothing is another question's or another stream's.
-        rows = enumerate(zip(answers, shares.tolist(), strict=True))
-        return sorted((row for n, row in rows if row[1] or n < len(model.setup.answers)), key=lambda row: -row[1])
+        return [(answers[n], share) for share, n in best if share or n < len(model.setup.answers)]
 
     return [
         (ranked(shares), {name: ranked(x[n].softmax(0)) for name, x in streams.items()})

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from savqa.hardware import CAN_FORK, Parcel, forked
+from savqa.hardware import CAN_FORK, Parcel, forked, numpy_on_one_thread
 
 WORTHWHILE = 8  # batches for each loader, below which starting it costs more than it saves
 SHARED_MEMORY = "/dev/shm"  # through which batches pass. A container may have only 64 MB of it.
@@ -52,7 +52,7 @@ def fed[Job, Batch](
     # Threads change rounding, so their number must not depend on how much of a training is left.
     torch.set_num_threads(cores - (_lent := spare))
     try:
-        with closing(arriving()) as stream:
+        with numpy_on_one_thread(), closing(arriving()) as stream:
             yield stream
     finally:
         threads, _lent = before

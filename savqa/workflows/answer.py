@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -56,19 +57,26 @@ def answer(
     images, questions = (frame[name].map(text_of).tolist() for name in ("image", "question"))
     asked, errors = _by_image(images, questions, photos, graphs, table)
     asker, keys = Asker(run, detector=detector, vectors=vectors, device=device, parts=parts), dict[int, str]()
-    with _journal(out) as (known, note), counting_repairs():
+
+    def unanswered(known: Known) -> Iterator[list[tuple[str, Any, str]]]:
+        """For each image: the key, the image and the text of each question that is still to do."""
         for image, rows in progress(asked, "Images", len(asked)):
             try:
-                shown = given_graph(image) if graphs else _readable(image)
+                shown = given_graph(image, image=images[rows[0]]) if graphs else _readable(image)
             except InputError as error:
-                errors |= dict.fromkeys(rows, str(error))
+                errors.update(dict.fromkeys(rows, str(error)))
                 continue
             mark = digest([run.manifest["id"], len(run.manifest["provenance"]), image if graphs else checksum(image)])
-            keys |= {row: digest([mark, questions[row]]) for row in rows}
-            todo = list({keys[row]: questions[row] for row in rows if keys[row] not in known}.items())
-            for part in (todo[n : n + AT_ONCE] for n in range(0, len(todo), AT_ONCE)):
-                found = asker(shown, [text for _, text in part], top=1, notes=False)
-                note({key: [x[0][0], round(x[0][1], 4)] for (key, _), x in zip(part, found, strict=True)})
+            keys.update({row: digest([mark, questions[row]]) for row in rows})
+            texts = {keys[row]: questions[row] for row in rows}
+            yield [(key, shown, text) for key, text in texts.items() if key not in known]
+
+    with _journal(out) as (known, note), counting_repairs():
+        # Graphs are answered many at a time. A photo takes long enough to be saved by itself.
+        groups = [chain.from_iterable(unanswered(known))] if graphs else unanswered(known)
+        for part in (part for group in groups for part in batched(group, AT_ONCE, strict=False)):
+            found = asker.each([(shown, text) for _, shown, text in part], top=1, notes=False)
+            note({key: [x[0][0], round(x[0][1], 4)] for (key, *_), x in zip(part, found, strict=True)})
         frame = _with_answers(frame, [known.get(keys.get(row, "")) for row in range(len(frame))], errors)
         frame.index = table.index[frame.index - 1] if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(frame))
         if out is not None:

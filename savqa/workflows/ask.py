@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,13 @@ from savqa.data import text
 from savqa.data.checks import MAX_CHARACTERS
 from savqa.data.datasets import gqa
 from savqa.data.examples import Example
+from savqa.data.jobs import pieces
 from savqa.data.photos import open_photo
 from savqa.data.scene import Regions, SceneGraph
 from savqa.data.words import Vocabulary
 from savqa.exceptions import InputError, check_count
 from savqa.files import PathLike, digest
-from savqa.hardware import SCORED_AT_ONCE
+from savqa.hardware import SCORED_AT_ONCE, numpy_on_one_thread
 from savqa.models.parts import Parts, UserParts
 from savqa.questions.spelling import Speller
 from savqa.questions.taxonomy import action
@@ -31,6 +33,7 @@ if TYPE_CHECKING:  # Only a figure waits for matplotlib.
     from matplotlib.figure import Figure
 
 type Image = Photo | SceneGraph | Mapping[str, Any]  # a photo or a graph: one entry of sceneGraphs.json, or its file
+READ_AT_ONCE = 512  # questions
 
 
 class Answers(Ranking):
@@ -121,18 +124,21 @@ class Asker:
 
     def __call__(self, image: Image, question: str | Sequence[str], top: int = 5, notes: bool = True) -> Any:
         """`Answers`, or for a list of questions a list of them. Doing without `notes` is quicker."""
-        check_count("top", top)
-        questions, size, found = check_questions(question), SCORED_AT_ONCE[self.model.device.type], []
-        shown = self._show(image)
-        for start in range(0, len(questions), size):
-            examples, respelt = self._read(*shown, questions[start : start + size])
-            for example, slips, (ranking, streams) in zip(
-                examples, respelt, rankings(self.model, examples), strict=True
-            ):
-                said = [f'"{word}" was read as "{meant}".' for word, meant in slips.items()]
-                alone = {name: own[:top] for name, own in streams.items()}
-                found.append(Answers(ranking[:top], said + self.model.notes(example) if notes else [], alone))
+        found = self.each([(image, text) for text in check_questions(question)], top, notes)
         return found[0] if isinstance(question, str) else found
+
+    @numpy_on_one_thread()
+    def each(self, asked: Sequence[tuple[Image, str]], top: int = 5, notes: bool = True) -> list[Answers]:
+        """For pairs of an image and a question. They share batches, which with many small graphs is far quicker."""
+        check_count("top", top)
+        found = []
+        for examples, respelt in map(self._read, pieces(asked, READ_AT_ONCE)):
+            batches = pieces(examples, SCORED_AT_ONCE[self.model.device.type])
+            ranked = chain.from_iterable(rankings(self.model, batch, top) for batch in batches)
+            for example, slips, (ranking, streams) in zip(examples, respelt, ranked, strict=True):
+                said = [f'"{word}" was read as "{meant}".' for word, meant in slips.items()]
+                found.append(Answers(ranking, said + self.model.notes(example) if notes else [], streams))
+        return found
 
     def figure(self, image: Image, question: str, top: int = 5) -> "Figure":
         """The photo with boxes, the scene graph, what the model attended to, and its answers."""
@@ -147,7 +153,7 @@ class Asker:
         """What the model is shown, in a lexicon of its own words."""
         if not isinstance(question, str):
             raise InputError("A figure shows one question. Give it as a text, not as a list.")
-        return self._read(*self._show(image), check_questions(question))[0][0]
+        return self._read([(image, question)])[0][0]
 
     def _show(self, image: Any) -> tuple[SceneGraph, Regions, Path | None]:
         """What the model reads of it."""
@@ -175,22 +181,24 @@ class Asker:
         warming.result()
         return found
 
-    def _read(
-        self, scene: SceneGraph, regions: Regions, photo: Path | None, questions: Sequence[str]
-    ) -> tuple[list[Example], list[dict[str, str]]]:
-        """With each question's words that were taken for slips."""
-        words, parses = Vocabulary(), list(text.parse(questions))
-        scene, regions = scene.renumbered(words), regions.renumbered(words)
-        for verb in filter(None, [*map(action, words)]):  # An edge's verb can be the answer, so it needs a vector.
-            words[verb]
-        speller, examples = Speller([*words, *self.run.answers]), []
-        spelt = [[*map(speller, tokens)] for tokens, _ in parses]
-        ids = [np.array([words[token] for token in tokens], np.int32) for tokens in spelt]
+    def _read(self, asked: Sequence[tuple[Image, str]]) -> tuple[list[Example], list[dict[str, str]]]:
+        """In one lexicon, and with each question's words that were taken for slips."""
+        config, words, rows, respelt = self.run.config, Vocabulary(), [], []
+        parses = iter([*text.parse(check_questions([question for _, question in asked]))])
+        for pairs in ([*group] for _, group in groupby(asked, lambda pair: id(pair[0]))):
+            scene, regions, photo = self._show(pairs[0][0])
+            labels = Vocabulary()
+            scene, regions = scene.renumbered(labels), regions.renumbered(labels)
+            own = [*labels, *filter(None, map(action, labels))]  # An edge's verb can be the answer too.
+            for label in own:
+                words[label]
+            speller, shown = Speller([*own, *self.run.answers]), (scene.renumbered(words), regions.renumbered(words))
+            for (_, question), (typed, heads) in zip(pairs, parses, strict=False):
+                tokens = [*map(speller, typed)]
+                queries = self.grapher.queries(tokens) if config.model.queries else None
+                given = question, np.array([words[x] for x in tokens], np.int32), np.array(heads, np.int16), *shown
+                rows.append(partial(Example, *given, photo=photo, queries=queries))
+                slips = {word: meant for word, meant in zip(typed, tokens, strict=True) if word != meant}
+                respelt.append({} if "photo" in config.reads else slips)  # Such a model reads what was typed.
         lexicon = self.grapher.lexicon(words.words)
-        for question, tokens, numbers, (_, heads) in zip(questions, spelt, ids, parses, strict=True):
-            queries = self.grapher.queries(tokens) if self.run.config.model.queries else None
-            given = np.array(heads, np.int16), scene, regions, lexicon, photo
-            examples.append(Example(question, numbers, *given, queries=queries))
-        if "photo" in self.run.config.reads:  # Such a model reads the question as it was typed.
-            return examples, [{} for _ in parses]
-        return examples, [{word: speller(word) for word in tokens if word != speller(word)} for tokens, _ in parses]
+        return [row(lexicon) for row in rows], respelt

@@ -1,6 +1,7 @@
 """From a spreadsheet to answers, a fine-tuned run, its errors and a table for a paper."""
 
 import json
+import math
 import re
 import shutil
 
@@ -62,7 +63,7 @@ def test_answers_come_in_the_tables_rows_and_a_bad_row_says_why(table, scenes, t
 
 
 def test_answer_resumes(table, graphs, tmp_path, monkeypatch):
-    table, calls, call = table[table.image < "train12"].assign(prediction="mine"), [], Asker.__call__
+    table, calls, call = table[table.image < "train12"].assign(prediction="mine"), [], Asker.each
     whole = savqa.answer(table, graphs=graphs)
     assert (whole.prediction == whole.answer).mean() > 0.6 and set(whole["earlier prediction"]) == {"mine"}
 
@@ -72,17 +73,31 @@ def test_answer_resumes(table, graphs, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return call(*arguments, **options)
 
-    monkeypatch.setattr(Asker, "__call__", interrupted)
+    monkeypatch.setattr(Asker, "each", interrupted)
+    monkeypatch.setattr("savqa.workflows.answer.AT_ONCE", 4)
     with pytest.raises(KeyboardInterrupt):
         savqa.answer(table, tmp_path / "out.parquet", graphs=graphs)
     with (tmp_path / ".out.parquet.answers").open("a") as file:
         file.write('{"cut sho')
     savqa.answer(table, tmp_path / "out.parquet", graphs=graphs)
-    assert len(calls) == table.image.nunique() + 1 and [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
+    distinct = len(table.drop_duplicates(["image", "question"]))
+    assert len(calls) == math.ceil(distinct / 4) + 1 and [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
     pd.testing.assert_frame_equal(
-        pd.read_parquet(tmp_path / "out.parquet"), whole.reset_index(drop=True), check_dtype=False
+        pd.read_parquet(tmp_path / "out.parquet"), whole.reset_index(drop=True), check_dtype=False, atol=2e-4
     )
     assert whole.index.equals(table.index)
+
+
+def test_a_graph_gets_the_same_answers_among_others_as_alone(table, graphs):
+    asker, scenes, rows = Asker("builtin:graphs"), json.loads(graphs.read_text()), table[:80]
+    # A slip is read by its own graph's labels, and not by those of the next.
+    scenes["odd"] = {"objects": {"1": {"name": "zamboni", "x": 0.1, "y": 0.1, "w": 0.2, "h": 0.3}}}
+    asked = [(scenes[image], text) for image, text in zip(rows.image, rows.question, strict=True)]
+    asked += [(scenes[image], "Is there a zambnoi?") for image in ("odd", "train0")]
+    together, alone = asker.each(asked, top=2), [asker(*pair, top=2) for pair in asked]
+    for ours, theirs in zip(together, alone, strict=True):
+        assert dict(ours) == pytest.approx(dict(theirs), abs=1e-4) and ours.notes == theirs.notes
+    assert ['read as "zamboni"' in str(found.notes) for found in together[-2:]] == [True, False]
 
 
 def test_a_table_is_split_by_image_and_its_answers_lose_their_case(prepared, table):

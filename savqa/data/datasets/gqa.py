@@ -66,7 +66,7 @@ def read_graph(path: Path) -> SceneGraph:
     return given_graph(read_json(path), str(path))
 
 
-def given_graph(entry: Any, name: str = "The scene graph") -> SceneGraph:
+def given_graph(entry: Any, name: str = "The scene graph", image: str = "") -> SceneGraph:
     """One entry of a sceneGraphs.json, with words of its own: bare, in a list, or under its image's id."""
     if isinstance(entry, Mapping) and "objects" not in entry and all(isinstance(x, Mapping) for x in entry.values()):
         entry = list(entry.values())
@@ -76,7 +76,7 @@ def given_graph(entry: Any, name: str = "The scene graph") -> SceneGraph:
         [entry] = entry
     try:
         with counting_repairs():
-            return scene_graph(entry, Vocabulary())
+            return scene_graph(entry, Vocabulary(), image)
     except entries.BAD_ENTRY as error:
         raise entries.bad_entry(name, error) from None
 
