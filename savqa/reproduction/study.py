@@ -146,7 +146,10 @@ def _with_fewer_labels(config: Config, share: float) -> Config:
         {
             "unused": round(1 - share, 2),
             "train": {"epochs": round(train.epochs / share), "drop_every": round(train.drop_every / share)},
-            "made_up": {"per_epoch": round(made.per_epoch * share), "questions": round(questions * share) or 1},
+            "made_up": {
+                "per_epoch": round(made.per_epoch * share),
+                "questions": round(questions * share) or made.questions,
+            },
         }
     )
 

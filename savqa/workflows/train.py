@@ -136,7 +136,7 @@ def make_plan(
     plan = Plan(store, asked, parts, parent, donor)
     before, presets = (base if whole else start).flat(), [x.flat() for x in PRESETS.values()]
     refuse_unused((key for key, value in asked.flat().items() if value != before.get(key)), plan.keys, plan.config)
-    idle = plan.config.flat().keys() - plan.keys
+    idle = {key for key, value in Config().flat().items() if value != "auto"} - {*plan.keys}  # The store sets those.
     if odd := sorted(key for key in idle if all(before[key] != values[key] for values in presets)):
         log.warning("This training does not use %s.", ", ".join(odd))
     return plan
