@@ -82,6 +82,25 @@ def plain_vectors(words: Sequence[str]) -> np.ndarray:
     return np.array([_spacy().vocab.get_vector(word) for word in words], np.float32)
 
 
+def lemmas(word: str) -> set[str]:
+    """The dictionary's words that this is, or is a form of. None for a misspelling, though many have vectors."""
+    found = set[str]()
+    for known, irregular, rules in _dictionary():
+        regular = {word.removesuffix(ending) + plain for ending, plain in rules if word.endswith(ending)}
+        found |= {word, *regular, *irregular.get(word, ())} & known
+    return found
+
+
+@cache
+def _dictionary() -> list[tuple[set[str], dict[str, list[str]], list[list[str]]]]:
+    """For each part of speech, WordNet's words and endings, which come with spaCy's lemmatizer."""
+    from spacy.lookups import Lookups
+
+    tables = Lookups().from_disk(_spacy().path / "lemmatizer" / "lookups")
+    index, irregular, rules = (tables.get_table(f"lemma_{name}") for name in ("index", "exc", "rules"))
+    return [(set(index[part]), irregular[part], rules.get(part, [])) for part in ("noun", "verb", "adj", "adv")]
+
+
 def _words(phrase: str) -> list[str]:
     return re.findall(r"\w+", phrase.lower()) or [phrase]
 

@@ -34,6 +34,8 @@ class Speller:
     def _corrected(self, word: str) -> str:
         known, slips = _known(), list(_slips(word))
         options = [other for words in (self.labels, known.words) for other in slips if other in words]
+        if lemmas := options and text.lemmas(word):  # "stage" is no slip for "state", but "mouses" may be "mouse".
+            options = [other for other in options if other in lemmas]
         if not options or not (vector := unit(text.plain_vectors([word]))[0]).any():
             return options[0] if options else word
         # A common misspelling of a label does lie near that label. So does "trunk" near "truck", but it is short.

@@ -92,7 +92,7 @@ class Answerer:
             raise InputError(f"{run.path} reads each object's region, and a true graph has none. {remedy}")
         self.split = open_split(store, name := split or default_split(store, config))
         if whole:
-            _check_coverage(self.split, store, config)
+            _check_coverage(self.split, store, config, run.config.generated)
         self.noise = [best_augmentation(store, config)] if noise in ("image", "both") else []
         regions = view(store, name, self.noise[0], TEST_TURN, 0, device).regions if {*self.noise} - {"graph"} else None
         shown = shown_graphs(store, name, config, run.path, view=regions)
@@ -237,12 +237,13 @@ def default_split(store: Store, config: Config) -> str:
     return names[0]
 
 
-def _check_coverage(split: Split, store: Store, config: Config) -> None:
+def _check_coverage(split: Split, store: Store, config: Config, has_generator: bool) -> None:
     count = (~complete(split, store, config)).sum()
     what = " or ".join(what for what, rows in lacking(split, store, config).items() if rows.any())
     message = f"{count:,} of the {len(split):,} questions of {split.name} are on images without {what}."
     if count > MOST_LACKING * len(split):
-        remedy = f"Prepare the store with {split.name}_sceneGraphs.json, or use --graphs predicted."
+        other = "use --graphs predicted" if has_generator else "train a run on a store with --features or photos"
+        remedy = f"Prepare the store with {split.name}_sceneGraphs.json, or {other}."
         if "regions" in what or "photo" in what:
             photos = f"Its photos have to be in {store.manifest['source']}, as they were prepared."
             remedy = "Prepare the store with their --features or photos." if "regions" in what else photos

@@ -141,15 +141,12 @@ class Study:
 def _with_fewer_labels(config: Config, share: float) -> Config:
     """A share of the different questions, each seen so much more often."""
     train, made = config.train, config.made_up
-    questions = min(made.questions, train.epochs * config.made_up_per_epoch)
+    questions = round(share * min(made.questions, train.epochs * config.made_up_per_epoch)) or made.questions
     return config.set(
         {
             "unused": round(1 - share, 2),
             "train": {"epochs": round(train.epochs / share), "drop_every": round(train.drop_every / share)},
-            "made_up": {
-                "per_epoch": round(made.per_epoch * share),
-                "questions": round(questions * share) or made.questions,
-            },
+            "made_up": {"per_epoch": round(made.per_epoch * share), "questions": questions},
         }
     )
 

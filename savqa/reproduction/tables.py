@@ -21,7 +21,7 @@ from savqa.reproduction.claims import CLAIMS, SMALL
 from savqa.reproduction.experiments import Experiment
 from savqa.reproduction.study import Study
 
-NOT_RUN, UNLEARNED = "not run", "neither beats the most frequent answer"
+NOT_RUN, UNLEARNED = "not run", "neither clearly beats the most frequent answer"
 Both = tuple[list[Scored], list[Scored]]  # each seed's scores on the store's own questions, and on the made-up ones
 
 
@@ -97,12 +97,14 @@ def claims(study: Study) -> Table:
         for better, worse in zip(ours, theirs, strict=True):
             gain, learned = _gain(better, worse), any(map(_has_learned, (*better, *worse)))
             rows[-1] += [gain.figure, claim.verdict(gain) if learned else UNLEARNED] if gain else [NOT_RUN, ""]
+        rows[-1].append(f"{claim.better}, {claim.worse}")
     rule = (
         "A gain holds if its 95% interval is above 0. Otherwise it fails if the interval is below the reported gain, "
         f"or below {SMALL:g} points where the paper gives none. A match holds if the interval is above -{SMALL:g}, and "
-        "fails if it is below that."
+        "fails if it is below that. There is no verdict unless one model's own interval is above the score of always "
+        "giving the most frequent answer."
     )
-    columns = ["", "reported, on GQA", "here", "verdict", "made-up questions", "verdict"]
+    columns = ["", "reported, on GQA", "here", "verdict", "made-up questions", "verdict", "experiments"]
     return sheet.table("The papers' claims, in points of accuracy", columns, rows, rule)
 
 

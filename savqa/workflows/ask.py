@@ -1,7 +1,7 @@
 """Questions about one photo or scene graph."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import chain, groupby
@@ -105,6 +105,14 @@ def check_questions(given: Any) -> list[str]:
     return questions
 
 
+def _pairs(given: Any) -> list[tuple[Image, str]]:
+    pairs = list(given) if np.iterable(given) else [given]
+    for n, pair in enumerate(pairs):
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], str)):
+            raise InputError(f"`each` takes pairs of an image and one question, and item {n} is {pair!r:.60}.")
+    return pairs
+
+
 class Asker:
     """A run, loaded once. `detector` says where its detector is now, and `vectors` its GloVe file, if it had one."""
 
@@ -128,11 +136,11 @@ class Asker:
         return found[0] if isinstance(question, str) else found
 
     @numpy_on_one_thread()
-    def each(self, asked: Sequence[tuple[Image, str]], top: int = 5, notes: bool = True) -> list[Answers]:
+    def each(self, asked: Iterable[tuple[Image, str]], top: int = 5, notes: bool = True) -> list[Answers]:
         """For pairs of an image and a question. They share batches, which with many small graphs is far quicker."""
         check_count("top", top)
         found = []
-        for examples, respelt in map(self._read, pieces(asked, READ_AT_ONCE)):
+        for examples, respelt in map(self._read, pieces(_pairs(asked), READ_AT_ONCE)):
             batches = pieces(examples, SCORED_AT_ONCE[self.model.device.type])
             ranked = chain.from_iterable(rankings(self.model, batch, top) for batch in batches)
             for example, slips, (ranking, streams) in zip(examples, respelt, ranked, strict=True):

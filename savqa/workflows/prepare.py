@@ -137,7 +137,7 @@ def prepare(
             parses = progress(text.parse(rows.texts), f"Parsing {name}", len(rows.texts))
             write_questions(partial / name, rows, (([*map(speller, x)], heads) for x, heads in parses), vocabulary)
         if respelt := [(word, meant) for word, meant in speller.read.items() if word != meant]:
-            log.info("%s words of the questions were taken for slips, such as %r for %r.", len(respelt), *respelt[0])
+            log.info("Misspelt words in the questions: %s, such as %r, which is read as %r.", len(respelt), *respelt[0])
         for word in [*BOX_PREDICATES, *words_for(labels)]:
             vocabulary[word]
         table, origin = text.word_vectors(vocabulary.words, glove)

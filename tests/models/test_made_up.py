@@ -140,6 +140,8 @@ def test_an_empty_graph_has_no_questions():
         ("is the trunk non - red", "is the trunk non - red"),
         ("is the ram on a cot", "is the ram on a cot"),  # Real words stay, however near a label they are.
         ("is the cable stable", "is the cable stable"),
+        ("is art on the stage or the net", "is art on the stage or the net"),
+        ("who owns the clipped tiers", "who owns the clipped tiers"),
         ("is the flange xqzzy", "is the flange xqzzy"),
     ],
 )

@@ -152,8 +152,7 @@ def test_few_labels_are_a_subset_judged_on_the_same_images(built):
 @pytest.mark.parametrize("name", ["selfgraph-baseline", "selfgraph-local-50"])
 def test_only_a_users_own_idle_key_is_warned_of(store, tmp_path, caplog, name):
     config = Study(store, ".", "tiny").job(experiments.EXPERIMENTS[name]).config
-    options = {"graphs": "true", "epochs": 1, "track": False}
-    savqa.train(store, tmp_path / "run", config=config.set({"made_up.noise": 0.123}), **options)
+    savqa.train(store, tmp_path / "run", config=config.set({"made_up.noise": 0.123}), epochs=1, track=False)
     assert "This training does not use made_up.noise." in caplog.messages
 
 

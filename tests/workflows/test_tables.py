@@ -94,10 +94,13 @@ def test_a_graph_gets_the_same_answers_among_others_as_alone(table, graphs):
     scenes["odd"] = {"objects": {"1": {"name": "zamboni", "x": 0.1, "y": 0.1, "w": 0.2, "h": 0.3}}}
     asked = [(scenes[image], text) for image, text in zip(rows.image, rows.question, strict=True)]
     asked += [(scenes[image], "Is there a zambnoi?") for image in ("odd", "train0")]
-    together, alone = asker.each(asked, top=2), [asker(*pair, top=2) for pair in asked]
+    together, alone = asker.each(iter(asked), top=2), [asker(*pair, top=2) for pair in asked]
     for ours, theirs in zip(together, alone, strict=True):
         assert dict(ours) == pytest.approx(dict(theirs), abs=1e-4) and ours.notes == theirs.notes
     assert ['read as "zamboni"' in str(found.notes) for found in together[-2:]] == [True, False]
+    for wrong in (None, asked[0], [asked[0][::-1]], [(*asked[0], 1)]):
+        with pytest.raises(savqa.InputError, match="pairs of an image and one question, and item 0 is"):
+            asker.each(wrong)
 
 
 def test_a_table_is_split_by_image_and_its_answers_lose_their_case(prepared, table):
