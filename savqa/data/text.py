@@ -83,7 +83,7 @@ def plain_vectors(words: Sequence[str]) -> np.ndarray:
 
 
 def lemmas(word: str) -> set[str]:
-    """The dictionary's words that this is, or is a form of. None for a misspelling, though many have vectors."""
+    """The dictionary's words that this is, or is a form of. A misspelling may have a vector, but has no lemma."""
     found = set[str]()
     for known, irregular, rules in _dictionary():
         regular = {word.removesuffix(ending) + plain for ending, plain in rules if word.endswith(ending)}
