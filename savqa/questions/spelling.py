@@ -1,7 +1,7 @@
 """A word that is one slip away from a known one, and is no word itself, is read as that one."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from string import ascii_lowercase
 
 import numpy as np
@@ -62,7 +62,7 @@ class _Known:
 _known = cache(_Known)
 
 
-@cache
+@lru_cache(1 << 16)
 def _words_of(label: str) -> frozenset[str]:
     return frozenset([*english.tokens(label), *english.tokens(english.plural(label))])
 

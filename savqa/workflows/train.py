@@ -136,7 +136,8 @@ def make_plan(
     plan = Plan(store, asked, parts, parent, donor)
     before, presets = (base if whole else start).flat(), [x.flat() for x in PRESETS.values()]
     refuse_unused((key for key, value in asked.flat().items() if value != before.get(key)), plan.keys, plan.config)
-    idle = {key for key, value in Config().flat().items() if value != "auto"} - {*plan.keys}  # The store sets those.
+    # A key that starts as "auto" may have been set by an earlier plan, and not by the user.
+    idle = {key for key, value in Config().flat().items() if value != "auto"} - {*plan.keys}
     if odd := sorted(key for key in idle if all(before[key] != values[key] for values in presets)):
         log.warning("This training does not use %s.", ", ".join(odd))
     return plan
