@@ -40,4 +40,7 @@ def counting_repairs() -> Iterator[None]:
     finally:
         _repairs.reset(token)
         for cause, (count, example) in found.items():
-            log.warning("%s %s, such as %s.", f"{count:,}", cause, example)
+            if count == 1:
+                log.warning("In one case, %s: %s.", cause, example)
+            else:
+                log.warning("%s %s, such as %s.", f"{count:,}", cause, example)

@@ -253,7 +253,7 @@ def _write_photos(path: Path, folder: Path, photos: Mapping[str, Path]) -> dict[
         for note, image in zip(progress(notes, "Photos", len(photos)), photos, strict=True):
             if isinstance(note, InputError):
                 log.warning("%s", note)
-                repaired(f"of the {len(photos):,} photos cannot be read", photos[image])
+                repaired("photos cannot be read", photos[image])
             else:
                 noted[image] = note
     write_json(path, noted)

@@ -96,8 +96,8 @@ def test_each_image_gets_its_own_photo(tmp_path, caplog):
     for (image, color), path in zip(colors.items(), paths, strict=True):
         assert store.regions[image].features[0].tolist() == pytest.approx(ImageColor.getrgb(color), abs=3)
         assert store.photo(image).samefile(folder / path)
-    assert "1 files among the photos have no photo's suffix, and are skipped" in caplog.text
-    assert "1 images of train have no photo that can be read, and so no regions, such as gone." in caplog.text
+    assert "In one case, files among the photos have no photo's suffix, and are skipped" in caplog.text
+    assert "In one case, images of train have no photo that can be read, and so no regions: gone." in caplog.text
 
     shutil.move(shutil.copy(folder / paths[0], tmp_path / "copy.png"), folder / paths[0])
     write(folder, {paths[1]: "black"}), (folder / paths[3]).unlink()

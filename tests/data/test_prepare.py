@@ -160,4 +160,4 @@ def test_what_is_missing_is_counted_with_an_example(files, tmp_path, caplog):
     change("val3-0", answer=None)(files / "val_balanced_questions.json")
     savqa.prepare("gqa", files, tmp_path / "store", splits=["val"])
     assert "2 images of val have no entry in the feature files, and so no regions, such as val1." in caplog.text
-    assert "1 questions of val have no answer, such as val3-0." in caplog.text
+    assert "In one case, questions of val have no answer: val3-0." in caplog.text

@@ -62,7 +62,7 @@ def test_other_programs_questions(tmp_path, form, entry):
 def test_other_programs_predictions_with_ids_as_numbers(tmp_path, form, extra, caplog):
     given = [{"question_id": int(key)} | {k: a if on else "x" for k, on in extra.items()} for key, a in RIGHT.items()]
     assert score(tmp_path, predictions=form(given))["accuracy"] == 100
-    assert "but for leading zeros, such as 101 for 0101" in caplog.text
+    assert "but for leading zeros: 101 for 0101" in caplog.text
 
 
 def test_what_could_mean_two_things_is_refused(tmp_path):
@@ -94,7 +94,7 @@ def test_a_repair_is_counted_once_though_the_file_is_read_twice(tmp_path, caplog
     write(tmp_path / "train_balanced_questions.json", ASKED | {"3": ASKED["102"] | {"answer": ""}})
     with counting_repairs():
         assert read(GQA(), tmp_path)[2][3] == []
-    assert caplog.messages == ["1 questions have a blank answer, and count as unanswered, such as 3."]
+    assert caplog.messages == ["In one case, questions have a blank answer, and count as unanswered: 3."]
 
 
 def test_capitals_on_either_side_are_pointed_out(tmp_path, caplog):
@@ -173,7 +173,7 @@ def test_a_graph_files_repairs_are_counted(tmp_path, caplog):
         [(image, scene)] = GQA().graphs(tmp_path, "val", Vocabulary())
     assert (image, scene.boxes.tolist()) == ("7", [[0.25, 0.5, 0.5, 1]])
     for cause in ("lead to no object", "are repeats", "negative size", "outside their image"):
-        assert [line[:2] for line in caplog.messages if cause in line and "image 7" in line] == ["1 "]
+        assert [line[:6] for line in caplog.messages if cause in line and "image 7" in line] == ["In one"]
 
 
 READERS = pytest.mark.parametrize(

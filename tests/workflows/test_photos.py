@@ -104,7 +104,7 @@ def test_detection_resumes_and_passes_over_a_broken_photo(own, detected, tmp_pat
     again = savqa.prepare("gqa", own, tmp_path / "store", device="cpu")
     assert len(seen) == 5 + 1
     assert "train5.jpg" in caplog.text
-    assert "1 of the 6 photos cannot be read" in caplog.text
+    assert "In one case, photos cannot be read" in caplog.text
     assert again.manifest["fingerprint"] == detected.manifest["fingerprint"]
     assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == {"store", "cache"}
 
