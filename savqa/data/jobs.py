@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from savqa.hardware import CAN_FORK, forked, keep_freed_memory, numpy_on_one_thread
+from savqa.hardware import CAN_FORK, forked
 from savqa.progress import progress
 
 Job = Sequence[tuple[str, Path, Path]]  # images, their photos, and where the result of each goes
@@ -40,10 +40,8 @@ def in_batches(work: Callable[[Job], None], job: Job, device: torch.device) -> N
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             list(threads.map(work, pieces(job, BATCH)))
     else:
-        keep_freed_memory()
-        with numpy_on_one_thread():
-            for one in pieces(job, 1):  # One photo fills a CPU, and alone it gets the very result that `ask` gives it.
-                work(one)
+        for one in pieces(job, 1):  # One photo fills a CPU, and alone it gets the very result that `ask` gives it.
+            work(one)
 
 
 def at_once(device: torch.device) -> int:
