@@ -18,7 +18,7 @@ from savqa.data.stage import Arrays, read_arrays, write_arrays
 from savqa.data.words import Lexicon, Vocabulary
 from savqa.exceptions import InputError
 from savqa.files import digest, file_digest
-from savqa.hardware import choose_device
+from savqa.hardware import choose_device, keep_freed_memory, numpy_on_one_thread
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.scene_graphs.detectors.owlvit import OwlViT
 
@@ -134,7 +134,9 @@ def _detect(detector: Detector, photos: Sequence[Image]) -> list[Arrays]:
     return [{key: np.asarray(x.float().cpu() if torch.is_tensor(x) else x) for key, x in f.items()} for f in found]
 
 
+@numpy_on_one_thread()
 def do_job(detector: Detector, job: Job, disturb: Disturb | None = None) -> None:
+    keep_freed_memory()
     checked = Detected(detector)
 
     def work(batch: Job) -> None:
