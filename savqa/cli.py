@@ -15,6 +15,7 @@ from typer import Argument, Option
 import savqa
 from savqa.exceptions import FOR_THE_USER, InputError, Stopped
 from savqa.presets import PRESETS
+from savqa.progress import counted
 from savqa.reports.scores import describe
 
 app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -179,7 +180,8 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Answer a split's questions."""
-    print(f"Wrote {len(savqa.predict(run, store, split, out, graphs=graphs, device=device)):,} answers to {out}.")
+    answers = savqa.predict(run, store, split, out, graphs=graphs, device=device)
+    print(f"Wrote {counted(len(answers), 'answer')} to {out}.")
 
 
 @app.command()
@@ -222,7 +224,7 @@ def answer(
     device: Device = "auto",
 ) -> None:
     """Answer each row of a table. The same command resumes."""
-    print(f"Wrote {len(savqa.answer(**locals())):,} rows to {out}.")
+    print(f"Wrote {counted(len(savqa.answer(**locals())), 'row')} to {out}.")
 
 
 @app.command()

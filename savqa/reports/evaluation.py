@@ -26,7 +26,7 @@ from savqa.models.inputs import shown_graphs
 from savqa.models.interface import Model
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import with_inputs
-from savqa.progress import progress
+from savqa.progress import counted, progress
 from savqa.questions.exam import is_made_up, open_split
 from savqa.scene_graphs.noise import lots, noisy_question
 from savqa.scene_graphs.views import TEST_TURN, best_augmentation, noisy_graphs, view
@@ -226,8 +226,8 @@ def overlap(run: Run, store: Store, split: Split) -> str | None:
         return None
     lent = [other["name"] for option in ("init", "generator") if (other := run.manifest[option])]
     return (
-        f"{len(met):,} images of {split.name}, such as {min(met)}, are among those that train {run} or choose its "
-        f"checkpoint, so a score on them would flatter it.{f' It has weights from {lent[0]}.' if lent else ''}"
+        f"{counted(len(met), 'image')} of {split.name}, such as {min(met)}, helped to train {run} or to choose its "
+        f"checkpoint, so a score there would flatter it.{f' It has weights from {lent[0]}.' if lent else ''}"
     )
 
 

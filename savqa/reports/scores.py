@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from savqa.progress import counted
+
 TABLES = ("by_structural", "by_semantic", "by_steps", "by_answer_type")
 
 
@@ -12,7 +14,7 @@ def data_name(name: str, toy: bool) -> str:
 def headline(scores: dict[str, Any]) -> str:
     """The accuracy, with its margin and what it was measured on."""
     margin = "" if scores["margin"] is None else f" ± {scores['margin']:.2f}"
-    line = f"Accuracy {scores['accuracy']:.2f}{margin} on {scores['questions']:,} questions"
+    line = f"Accuracy {scores['accuracy']:.2f}{margin} on {counted(scores['questions'], 'question')}"
     if "split" in scores:
         data = data_name(scores["data"], scores["made_up"])
         leak = " (annotations reach the model)" if scores["graphs"].startswith(("leaked", "named")) else ""
@@ -25,9 +27,10 @@ def headline(scores: dict[str, Any]) -> str:
     if alone := scores.get("by_stream"):
         line += f". Alone, {' and '.join(f'the {name} stream gets {value:.2f}' for name, value in alone.items())}"
     if seen := scores.get("seen_by_backbone"):
-        line += f". The pretrained backbone may have trained on the photos of {seen:,} questions, which flatters it"
+        asked = counted(seen, "question")
+        line += f". The pretrained backbone may have trained on the photos of {asked}, which flatters it"
     if scores.get("unanswered"):
-        line += f". {scores['unanswered']:,} more questions have no answer, and are left out"
+        line += f". That leaves out {counted(scores['unanswered'], 'question')} with no answer"
     if scores.get("lenient_accuracy", 0) > scores["accuracy"]:
         line += f". With case and final periods set aside, the accuracy is {scores['lenient_accuracy']:.2f}"
     return f"{line}."
@@ -55,8 +58,8 @@ def describe(scores: dict[str, Any]) -> str:
         lines.append(f"  Unavailable from these files: {', '.join(missing)}.")
     if scores["near_misses"]:
         lines.append(
-            f"  {scores['near_misses']:,} predictions miss only by case, spaces or a final period, theirs or the true "
-            "answer's. The official accuracy counts them as wrong."
+            f"  The official accuracy takes {counted(scores['near_misses'], 'prediction')} for wrong only because of "
+            "case, spaces or a final period, there or in the true answer."
         )
     return "\n".join([headline(scores), *lines])
 

@@ -19,6 +19,7 @@ from savqa.data.words import Lexicon, Vocabulary
 from savqa.exceptions import InputError
 from savqa.files import digest, file_digest
 from savqa.hardware import choose_device, keep_freed_memory, numpy_on_one_thread
+from savqa.progress import counted
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.scene_graphs.detectors.owlvit import OwlViT
 
@@ -81,7 +82,7 @@ class Detected(Source):
             work.append((image, path, scratch / f"{digest(key)}.npz"))
         todo = [row for row in work if not row[2].exists()]
         if done := len(work) - len(todo):
-            log.info("The regions of %s photos are known already.", f"{done:,}")
+            log.info("The regions of %s are known already.", counted(done, "photo"))
         derive(todo, here := functools.partial(do_job, self.detector, disturb=disturb), spread)
         for image, path, result in work:
             if not (found := read_arrays(result)):  # It has been damaged since.

@@ -19,6 +19,7 @@ from savqa.data.store import Store
 from savqa.data.table import Records, Table, write_records, write_table
 from savqa.data.words import Vocabulary
 from savqa.exceptions import InputError
+from savqa.progress import counted
 from savqa.scene_graphs.noise import lots, noisy_graph, noisy_photo, noisy_regions, turned_back
 
 log = logging.getLogger(__name__)
@@ -87,8 +88,8 @@ def _detected(
     photos = {image: path for image in images if (path := store.photo(image))}
     if missing := [image for image in images if image not in photos]:
         raise InputError(
-            f"{len(missing):,} photos, such as {missing[0]}, are no longer in {store.manifest['source']}, and noisy "
-            "views need them. Put them back; a training can also --set selfgraph.augment=regions."
+            f"Noisy views need {counted(len(missing), 'photo')} no longer in {store.manifest['source']}, such as "
+            f"{missing[0]}. Put back what is missing; a training can also --set selfgraph.augment=regions."
         )
     words = Vocabulary()
     for word in store.lexicon.words:

@@ -219,7 +219,7 @@ class Plan:
         if (run.path / WEIGHTS).exists() and not (run.path / STATE).exists():
             raise InputError(f"{run.path} has no {STATE} to go on from. Give another --out, with this run as --init.")
         if epochs != run.config.train.epochs and epochs <= (done := read_progress(run.path).epochs):
-            raise InputError(f"{run.path} has trained {done} epochs already. Ask for more, or give another --out.")
+            raise InputError(f"{run.path} has trained up to epoch {done}. Ask for more, or give another --out.")
 
     def derive(self, device: torch.device, spread: Spread | None = None) -> None:
         """What the model derives from the photos that it will train and be scored on."""

@@ -21,7 +21,7 @@ from savqa.data.photos import open_photo
 from savqa.exceptions import InputError
 from savqa.files import PathLike, digest, exclusive, read_rows, replacing
 from savqa.models.parts import UserParts
-from savqa.progress import progress
+from savqa.progress import counted, progress
 from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.training.run import Run
@@ -140,7 +140,7 @@ def _journal(out: PathLike | None) -> Iterator[tuple[Known, Callable[[Known], No
         for row in read_rows(path):
             known |= row
         if known:
-            log.info("Going on after %s answers.", f"{len(known):,}")
+            log.info("Going on after %s.", counted(len(known), "answer"))
         with replacing(path) as partial:  # without any line that was cut short
             partial.write_text(json.dumps(known) + "\n")
         with path.open("a") as file:

@@ -42,7 +42,7 @@ from savqa.files import (
     vacate,
     write_json,
 )
-from savqa.progress import progress
+from savqa.progress import counted, progress
 from savqa.questions.categories import asked_for
 from savqa.questions.maker import words_for
 from savqa.questions.spelling import Speller
@@ -170,7 +170,7 @@ def prepare(
         _count_gaps(store)
     for name, counts in store.manifest["splits"].items():
         log.info("%s: %s", name, ", ".join(f"{count:,} {what}" for what, count in counts.items()))
-    log.info("Prepared %s, with regions for %s images.", out, f"{len(store.regions):,}")
+    log.info("Prepared %s, with regions for %s.", out, counted(len(store.regions), "image"))
     return store
 
 

@@ -10,6 +10,7 @@ from savqa.data.datasets.questions import by_question, read_checked
 from savqa.data.datasets.registry import find_dataset
 from savqa.exceptions import InputError
 from savqa.files import PathLike
+from savqa.progress import counted
 
 
 def score(
@@ -25,7 +26,7 @@ def score(
         predicted = by_question(predictions, "prediction", dataset.read_predictions(Path(predictions)), asked)
         if dataset.same_ids and (extra := predicted.keys() - {q.id for q in asked}):
             raise InputError(
-                f"{predictions} has {len(extra):,} questions that {questions} has not, such as {min(extra)}. "
+                f"{predictions} has {counted(len(extra), 'question')} that {questions} has not, such as {min(extra)}. "
                 f"{dataset.name}'s scorer wants the same ids in both."
             )
         return dataset.scores(asked, predicted, choices)

@@ -79,7 +79,7 @@ def test_what_could_mean_two_things_is_refused(tmp_path):
 def test_a_blank_answer_is_none(tmp_path, blank):
     scores = score(tmp_path, ASKED | {"3": ASKED["102"] | {"answer": blank}})
     assert (scores["accuracy"], scores["questions"], scores["unanswered"]) == (100, 2, 1)
-    assert "1 more questions have no answer" in describe(scores)
+    assert "leaves out 1 question with no answer" in describe(scores)
     with pytest.raises(savqa.InputError, match="has no answers to score"):
         score(tmp_path, {"3": ASKED["102"] | {"answer": blank}})
 

@@ -41,7 +41,7 @@ def test_each_answer_is_left_out_in_turn(tmp_path, matches, accuracy):
 def test_ten_equal_answers_are_not_cleaned_up_and_a_near_miss_is_pointed_out(tmp_path):
     scores = score(tmp_path, ["yes"] * 10, {1: "Yes."})
     assert (scores["accuracy"], scores["near_misses"]) == (0, 1)
-    assert "1 predictions miss only by case" in describe(scores)
+    assert "1 prediction for wrong only because of case" in describe(scores)
     assert score(tmp_path, ["yes"] * 10, {1: " yes\n"})["accuracy"] == 100
 
 

@@ -224,7 +224,7 @@ def test_overlap_is_reported_before_the_training(files, tmp_path, caplog):
         questions["val0-0"]["imageId"] = "train0.jpg"
     store = savqa.prepare("gqa", files, tmp_path / "store", splits=["train", "val"])
     run = train(store, tmp_path / "run", epochs=1, set={"model.streams": "question"})
-    assert caplog.text.index("will not be scored. 1 images of val") < caplog.text.index("Training on")
+    assert caplog.text.index("will not be scored. 1 image of val") < caplog.text.index("Training on")
     assert run.scores is None
 
 

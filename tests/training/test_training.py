@@ -86,7 +86,7 @@ def test_a_run_takes_more_epochs_and_no_other_change(store, files, tmp_path):
     assert_close(*(state(train(store, path, epochs=2, set=constant).path) for path in (out, tmp_path / "whole")))
     with pytest.raises(savqa.InputError, match="seed was 0, not 1"):
         train(store, out, seed=1, set=constant)
-    with pytest.raises(savqa.InputError, match="2 epochs already"):
+    with pytest.raises(savqa.InputError, match="up to epoch 2"):
         train(store, out, epochs=1, set=constant)
     with pytest.raises(savqa.InputError, match="another store"):
         train(savqa.prepare("gqa", files, tmp_path / "other", max_images=30), out, set=constant)

@@ -95,14 +95,14 @@ def test_an_id_counts_only_within_gqa(name, tmp_path):
     (tmp_path / "gqa" / "val_balanced_questions.json").write_text(json.dumps(asked))
     (tmp_path / "gqa" / "val_sceneGraphs.json").write_text(json.dumps({image: CUP}))
     gqa = savqa.prepare("gqa", tmp_path / "gqa", tmp_path / "store")
-    assert f"such as {image}, are among those that train builtin:{name}" in overlap(run, gqa, gqa.split("val"))
+    assert f"such as {image}, helped to train builtin:{name}" in overlap(run, gqa, gqa.split("val"))
 
 
 def test_a_photo_is_known_by_content_and_predict_says_so(real, tmp_path, caplog):
     image = savqa.Run("builtin:photos").images[0].trained_on[-1]
     photo = Image.open(real / "gqa-pixels" / "images" / f"{image}.jpg").reduce(2)
     store = own_store(tmp_path / "mine", {"holiday": photo}, ["1"], detector="owlvit")
-    with pytest.raises(savqa.InputError, match="such as holiday, are among those that train builtin:photos"):
+    with pytest.raises(savqa.InputError, match="such as holiday, helped to train builtin:photos"):
         savqa.evaluate("builtin:photos", store)
     assert savqa.predict("builtin:photos", store, "val").keys() == {"1"}
     assert "such as holiday" in caplog.text

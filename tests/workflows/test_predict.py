@@ -68,7 +68,7 @@ def test_images_that_the_run_used_are_not_scored(run, store, files, tmp_path):
         savqa.evaluate(run, store, "train")
     with editing(files / "val_balanced_questions.json") as questions:
         questions["val0-0"]["imageId"] = run.images[0].held_out[0]
-    with pytest.raises(savqa.InputError, match="1 images of val"):
+    with pytest.raises(savqa.InputError, match="1 image of val"):
         savqa.evaluate(run, savqa.prepare("gqa", files, tmp_path / "store", splits=["val"]))
 
 
