@@ -13,9 +13,8 @@ import typer
 from typer import Argument, Option
 
 import savqa
-from savqa.exceptions import FOR_THE_USER, InputError, Stopped
+from savqa.exceptions import FOR_THE_USER, InputError, Stopped, counted
 from savqa.presets import PRESETS
-from savqa.progress import counted
 from savqa.reports.scores import describe
 
 app = typer.Typer(help=savqa.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -15,3 +15,7 @@ FOR_THE_USER = (InputError, OSError)  # Each is passed on from a worker as it is
 def check_count(option: str, value: int | None) -> None:
     if value is not None and value < 1:
         raise InputError(f"--{option} is {value}; it takes a whole number of at least 1.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -93,10 +93,6 @@ def _screen() -> str:
     return "terminal" if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else "log"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def progress[T](items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     out_of = f" of {total:,}" if total else ""
     with Meter(total or None) as meter:

@@ -17,7 +17,7 @@ from savqa.data.datasets.gqa import GQA
 from savqa.data.division import MOST_LACKING, complete, lacking, scored_splits
 from savqa.data.examples import Example, Examples
 from savqa.data.store import Split, Store
-from savqa.exceptions import InputError
+from savqa.exceptions import InputError, counted
 from savqa.files import PathLike, write_json
 from savqa.hardware import SCORED_AT_ONCE, autocast, choose_device, moved
 from savqa.metrics import Marks, Question, confidence_figures
@@ -26,7 +26,7 @@ from savqa.models.inputs import shown_graphs
 from savqa.models.interface import Model
 from savqa.models.parts import Parts, UserParts
 from savqa.models.registry import with_inputs
-from savqa.progress import counted, progress
+from savqa.progress import progress
 from savqa.questions.exam import is_made_up, open_split
 from savqa.scene_graphs.noise import lots, noisy_question
 from savqa.scene_graphs.views import TEST_TURN, best_augmentation, noisy_graphs, view

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from savqa.progress import counted
+from savqa.exceptions import counted
 
 TABLES = ("by_structural", "by_semantic", "by_steps", "by_answer_type")
 
@@ -30,7 +30,7 @@ def headline(scores: dict[str, Any]) -> str:
         asked = counted(seen, "question")
         line += f". The pretrained backbone may have trained on the photos of {asked}, which flatters it"
     if scores.get("unanswered"):
-        line += f". That leaves out {counted(scores['unanswered'], 'question')} with no answer"
+        line += f". The score leaves out {counted(scores['unanswered'], 'question')} with no answer"
     if scores.get("lenient_accuracy", 0) > scores["accuracy"]:
         line += f". With case and final periods set aside, the accuracy is {scores['lenient_accuracy']:.2f}"
     return f"{line}."

@@ -16,10 +16,9 @@ from savqa.data.photos import open_photo
 from savqa.data.scene import Regions
 from savqa.data.stage import Arrays, read_arrays, write_arrays
 from savqa.data.words import Lexicon, Vocabulary
-from savqa.exceptions import InputError
+from savqa.exceptions import InputError, counted
 from savqa.files import digest, file_digest
 from savqa.hardware import choose_device, keep_freed_memory, numpy_on_one_thread
-from savqa.progress import counted
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.scene_graphs.detectors.owlvit import OwlViT
 

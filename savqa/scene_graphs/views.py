@@ -18,8 +18,7 @@ from savqa.data.stage import changed_graphs, stage
 from savqa.data.store import Store
 from savqa.data.table import Records, Table, write_records, write_table
 from savqa.data.words import Vocabulary
-from savqa.exceptions import InputError
-from savqa.progress import counted
+from savqa.exceptions import InputError, counted
 from savqa.scene_graphs.noise import lots, noisy_graph, noisy_photo, noisy_regions, turned_back
 
 log = logging.getLogger(__name__)

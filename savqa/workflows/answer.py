@@ -18,10 +18,10 @@ from savqa.data.datasets.gqa import given_graph
 from savqa.data.datasets.sheets import SUFFIXES, Sheet, read_sheet, text_of, write_sheet
 from savqa.data.datasets.table import PhotoFolder, graphs_of
 from savqa.data.photos import open_photo
-from savqa.exceptions import InputError
+from savqa.exceptions import InputError, counted
 from savqa.files import PathLike, digest, exclusive, read_rows, replacing
 from savqa.models.parts import UserParts
-from savqa.progress import counted, progress
+from savqa.progress import progress
 from savqa.reports.outputs import check_output, check_suffix, output
 from savqa.scene_graphs.detectors.detector import Detector
 from savqa.training.run import Run

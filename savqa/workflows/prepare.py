@@ -30,7 +30,7 @@ from savqa.data.scene import BOX_PREDICATES, SceneGraph
 from savqa.data.store import FORMAT, Store, damage, fingerprint, write_manifest, write_questions
 from savqa.data.table import Table, write_records
 from savqa.data.words import QUERIES, Lexicon, Vocabulary
-from savqa.exceptions import InputError, check_count
+from savqa.exceptions import InputError, check_count, counted
 from savqa.files import (
     PathLike,
     build_once,
@@ -42,7 +42,7 @@ from savqa.files import (
     vacate,
     write_json,
 )
-from savqa.progress import counted, progress
+from savqa.progress import progress
 from savqa.questions.categories import asked_for
 from savqa.questions.maker import words_for
 from savqa.questions.spelling import Speller

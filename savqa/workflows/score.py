@@ -8,9 +8,8 @@ from savqa.data.datasets.dataset import Dataset
 from savqa.data.datasets.entries import shards
 from savqa.data.datasets.questions import by_question, read_checked
 from savqa.data.datasets.registry import find_dataset
-from savqa.exceptions import InputError
+from savqa.exceptions import InputError, counted
 from savqa.files import PathLike
-from savqa.progress import counted
 
 
 def score(
